@@ -2,6 +2,11 @@
 
 from collections.abc import Iterable
 
+NO_SKILL = (
+    "This model is not clearly better than giving every row the base rate, so what it shows may be noise. "
+    "More rows, or columns that say more about the outcome, would help."
+)
+
 
 class InputError(ValueError):
     """A file, table or setting cannot be used. The message names the cause and the remedy."""
