@@ -1,0 +1,226 @@
+"""The one network behind every kind: logit = bias + linear + pairwise + deep.
+
+Shapes: n rows, m fields, k numbers per vector; D is k, or m·k where a value has a vector per partner field.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from deepfm_core.data.schema import Rows, Schema
+
+ACTIVATE: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": F.relu,
+    "leaky-relu": F.leaky_relu,
+    "gelu": F.gelu,
+    "silu": F.silu,
+    "tanh": torch.tanh,
+    "sigmoid": torch.sigmoid,
+    "identity": lambda x: x,
+}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    embedding_size: int  # 0 where no term reads a vector.
+    pairs: str | None  # "dot", "weighted" or "field-aware"
+    hidden: tuple[int, ...] = ()  # Empty where there is no DNN.
+    activation: str = "relu"
+    projection: bool = False
+    crosses: tuple[tuple[int, int], ...] = ()  # Positions of fields.
+    cross_cells: int = 0  # How many value pairs have a weight of their own.
+
+
+class Embedded(NamedTuple):
+    weights: Tensor  # [n, m], each field's first-order term
+    vectors: Tensor  # [n, m, D]
+    ids: Tensor  # [n, m], each field's first embedding row, which crosses look up
+
+    def take(self, which: Tensor | slice) -> "Embedded":
+        return Embedded(self.weights[which], self.vectors[which], self.ids[which])
+
+
+class Terms(NamedTuple):
+    """Log-odds per row."""
+
+    bias: Tensor
+    linear: Tensor
+    pairwise: Tensor
+    deep: Tensor
+
+    @property
+    def logit(self) -> Tensor:
+        return self.bias + self.linear + self.pairwise + self.deep
+
+
+class Noise(Protocol):
+    """What only training does to a forward pass. The network itself has no modes, so threads can share it."""
+
+    def fm(self, parts: Tensor) -> Tensor: ...
+    def before_activation(self, layer: int, x: Tensor) -> Tensor: ...
+    def after_activation(self, x: Tensor) -> Tensor: ...
+
+
+class Network(nn.Module):
+    in_linear: Tensor
+    in_pairs: Tensor
+    in_deep: Tensor
+    cross_fields: Tensor
+    cross_keys: Tensor
+
+    def __init__(self, schema: Schema, architecture: Architecture) -> None:
+        """Every parameter starts as zero, or as one if it is a factor: no random number is drawn."""
+        super().__init__()
+        self.schema, self.architecture = schema, architecture
+        fields, k = schema.fields, architecture.embedding_size
+        m, rows = len(fields), int(schema.offsets[-1])
+        self.partners = m if architecture.pairs == "field-aware" else 1
+        self.bias = nn.Parameter(torch.zeros(()))
+        self.weight = nn.Parameter(torch.zeros(rows))
+        self.embedding = nn.Parameter(torch.zeros(rows, self.partners * k))
+        self.field_scale = nn.Parameter(torch.ones(m)) if architecture.projection else None
+        self.dimension_scale = nn.Parameter(torch.ones(k)) if architecture.projection else None
+        # Only the part above the diagonal is read.
+        self.pair_scale = nn.Parameter(torch.ones(m, m)) if architecture.pairs == "weighted" else None
+        for term in ("linear", "pairs", "deep"):
+            positions = [i for i, field in enumerate(fields) if getattr(field, term)]
+            self.register_buffer(f"in_{term}", torch.tensor(positions, dtype=torch.long), persistent=False)
+        crosses = torch.tensor(architecture.crosses, dtype=torch.long).view(-1, 2)
+        self.register_buffer("cross_fields", crosses, persistent=False)
+        self.register_buffer("cross_keys", torch.zeros(architecture.cross_cells, dtype=torch.long))  # Sorted.
+        self.cross_weight = nn.Parameter(torch.zeros(architecture.cross_cells))
+        sizes = [len(self.in_deep) * k, *architecture.hidden, 1] if architecture.hidden else []
+        self.layer_weights = nn.ParameterList(torch.zeros(b, a) for a, b in itertools.pairwise(sizes))
+        self.layer_biases = nn.ParameterList(torch.zeros(size) for size in sizes[1:])
+
+    def embed(self, rows: Rows) -> Embedded:
+        device = self.bias.device
+        value = None if rows.value is None else torch.as_tensor(rows.value, device=device)
+        return self.look_up(torch.as_tensor(rows.index, device=device), value, rows.widths)
+
+    def look_up(self, index: Tensor, value: Tensor | None, widths: tuple[int, ...]) -> Embedded:
+        flat = index.reshape(-1)
+        weights = self.weight.index_select(0, flat).view(index.shape)
+        vectors = self.embedding.index_select(0, flat).view(*index.shape, self.embedding.shape[1])
+        return self.pool(weights, vectors, index, value, widths)
+
+    def pool(
+        self, weights: Tensor, vectors: Tensor, index: Tensor, value: Tensor | None, widths: tuple[int, ...]
+    ) -> Embedded:
+        """From what each slot looked up to one weight and one vector per field."""
+        fields, device = self.schema.fields, index.device
+        if value is not None:
+            weights, vectors = weights * value, vectors * value[..., None]
+            if len(widths) != index.shape[1]:
+                width = torch.tensor(widths, device=device)
+                owner = torch.arange(len(widths), device=device).repeat_interleave(width)
+                members = F.one_hot(owner).to(weights.dtype)  # [slots, m]
+                weights, vectors = weights @ members, members.T @ vectors
+                index = index[:, width.cumsum(0) - width]
+                powers = [field.mean_vectors - field.mean_weights for field in fields]
+                if any(powers):  # Slot values pool the vectors; these fields pool their weights otherwise.
+                    tags = ((value != 0).to(weights.dtype) @ members).clamp(min=1)
+                    weights = weights * tags ** torch.tensor(powers, device=device)
+        if len(self.in_linear) < len(fields):
+            weights = weights * weights.new_zeros(len(fields)).index_fill(0, self.in_linear, 1)
+        if self.field_scale is not None:
+            weights = weights * self.field_scale
+        return Embedded(weights, vectors, index)
+
+    def terms(self, embedded: Embedded, noise: Noise | None = None, *, deep: bool = True) -> Terms:
+        weights, vectors, ids = embedded
+        linear = (noise.fm(weights) if noise else weights).sum(1)
+        pairwise = y_deep = torch.zeros_like(linear)
+        if self.architecture.pairs:
+            parts = self._pair_parts(vectors)
+            pairwise = (noise.fm(parts) if noise else parts).sum(1)
+        if self.architecture.crosses:
+            a, b = self.cross_fields.T
+            pairwise = pairwise + self.crossed(ids[:, a], ids[:, b]).sum(1)
+        if self.architecture.hidden and deep:
+            inputs = _among(self.mean_vectors(vectors), self.in_deep).flatten(1)
+            y_deep = self.deep_from(F.linear(inputs, self.layer_weights[0], self.layer_biases[0]), noise)
+        return Terms(self.bias.expand_as(linear), linear, pairwise, y_deep)
+
+    def _pair_parts(self, vectors: Tensor) -> Tensor:
+        """Parts that sum to the pair term: one per dimension for the plain FM, else one per field."""
+        if self.architecture.pairs != "dot":
+            return self.products(vectors, vectors).sum(2) / 2
+        e = _among(vectors, self.in_pairs)
+        parts = (e.sum(1).square() - e.square().sum(1)) / 2  # Every pair at once, in O(k·m).
+        return parts if self.dimension_scale is None else parts * self.dimension_scale
+
+    def mean_vectors(self, vectors: Tensor) -> Tensor:
+        """[..., D] to [..., k]: what the DNN and the map see of a value."""
+        return vectors if self.partners == 1 else vectors.unflatten(-1, (self.partners, -1)).mean(-2)
+
+    def pair_factors(self) -> Tensor:
+        """[m, m]: what each field pair's product is multiplied by; 0 where the pair has no term."""
+        m = len(self.schema.fields)
+        member = self.bias.new_zeros(m).index_fill(0, self.in_pairs, bool(self.architecture.pairs))
+        upper = member.outer(member) * (1 if self.pair_scale is None else self.pair_scale)
+        return upper.triu(1) + upper.triu(1).T
+
+    def products(self, left: Tensor, right: Tensor) -> Tensor:
+        """[..., m, m]: the bilinear form of field f's vector on the left with field g's on the right."""
+        if self.partners > 1:
+            left, right = (side.unflatten(-1, (self.partners, -1)) for side in (left, right))
+        left = left if self.dimension_scale is None else left * self.dimension_scale
+        dots = left @ right.mT if self.partners == 1 else (left * right.transpose(-2, -3)).sum(-1)
+        return dots * self.pair_factors()
+
+    def facing(self, f: int, g: int, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+        """Vectors [a, D] of field f and [b, D] of field g, as [a, k] and [b, k] whose dot is their term."""
+        if self.partners > 1:
+            left = left.unflatten(-1, (self.partners, -1))[:, g]
+            right = right.unflatten(-1, (self.partners, -1))[:, f]
+        left = left if self.dimension_scale is None else left * self.dimension_scale
+        return left * self.pair_factors()[f, g], right
+
+    def crossed(self, first: Tensor, second: Tensor) -> Tensor:
+        """The hand-made weight of each pair of embedding rows; 0 for a pair that has none."""
+        keys = self.cross_key(first, second)
+        if not len(self.cross_keys):
+            return self.bias.new_zeros(keys.shape)
+        place = torch.searchsorted(self.cross_keys, keys.contiguous()).clamp(max=len(self.cross_keys) - 1)
+        return self.cross_weight.index_select(0, place.view(-1)).view(keys.shape) * (self.cross_keys[place] == keys)
+
+    def cross_key(self, first: Tensor, second: Tensor) -> Tensor:
+        return torch.minimum(first, second).long() * len(self.weight) + torch.maximum(first, second)
+
+    def pair_terms(self, left: Embedded, right: Embedded) -> Tensor:
+        """[..., m, m]: the pair term with field f as on the left and field g as on the right."""
+        terms = self.products(left.vectors, right.vectors)
+        a, b = torch.cat([self.cross_fields, self.cross_fields.flip(1)]).T
+        terms[..., a, b] += self.crossed(left.ids[..., a], right.ids[..., b])
+        return terms
+
+    def first_layer(self) -> Tensor:
+        """[m, k, h]: what each field's vector adds to the DNN's first layer, which is a plain sum of them."""
+        weight: Tensor = self.layer_weights[0].T.unflatten(0, (len(self.in_deep), -1))
+        return weight.new_zeros(len(self.schema.fields), *weight.shape[1:]).index_copy(0, self.in_deep, weight)
+
+    def deep_from(self, x: Tensor, noise: Noise | None = None) -> Tensor:
+        """The DNN's output [...], from its first layer's sums [..., h]."""
+        activate = ACTIVATE[self.architecture.activation]
+        for layer in range(1, len(self.layer_weights)):
+            x = activate(noise.before_activation(layer - 1, x) if noise else x)
+            x = F.linear(noise.after_activation(x) if noise else x, self.layer_weights[layer], self.layer_biases[layer])
+        return x.squeeze(-1)
+
+
+def _among(vectors: Tensor, positions: Tensor) -> Tensor:
+    return vectors if len(positions) == vectors.shape[1] else vectors.index_select(1, positions)
+
+
+def fold_batch_norm(
+    weight: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, gain: Tensor, shift: Tensor, eps: float
+) -> tuple[Tensor, Tensor]:
+    """A linear layer followed by batch norm is one linear layer, once training is over."""
+    factor = gain / (variance + eps).sqrt()
+    return weight * factor[:, None], (bias - mean) * factor + shift
