@@ -1,0 +1,69 @@
+"""The gradient-boosted baseline: scikit-learn's histogram trees, on the rows that the networks get."""
+
+import threading
+
+import numpy as np
+
+from deepfm_core.data.cells import parse_numbers
+from deepfm_core.data.fields import date_part
+from deepfm_core.data.keys import Floats, Ints
+from deepfm_core.data.prepare import Prepared
+from deepfm_core.data.schema import pick
+from deepfm_core.errors import Cancelled
+
+MOST_CATEGORIES = 250  # The trees take no more; larger fields are target-encoded.
+MOST_TAGS = 50
+
+
+def boosted_logits(data: Prepared, seed: int, cancel: threading.Event | None) -> tuple[Floats, int]:
+    """Logits for the held-out rows, and the number of the trees' nodes."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    features, categorical = _features(data)
+    train, valid = data.train, data.valid
+    # It can only stop early on validation rows that have both outcomes.
+    stops = len(np.unique(data.outcome[valid])) == 2
+    trees = HistGradientBoostingClassifier(
+        max_iter=1000 if stops else 100,
+        early_stopping=stops,
+        categorical_features=categorical,
+        random_state=seed,
+    )
+    checks = {"X_val": features[valid], "y_val": data.outcome[valid], "sample_weight_val": data.weight[valid]}
+    weight = data.weight[train] if np.ptp(data.weight) else None
+    trees.fit(features[train], data.outcome[train], weight, **(checks if stops else {}))
+    if cancel and cancel.is_set():
+        raise Cancelled
+    nodes = sum(len(tree.nodes) for [tree] in trees._predictors)
+    return trees.decision_function(features[data.held]), nodes
+
+
+def _features(data: Prepared) -> tuple[Floats, list[bool]]:
+    columns, categorical = [], []
+    new: list[Floats | Ints]
+    for position, field in enumerate(data.schema.fields):
+        levels, share = data.schema.levels(data.rows, position)
+        if field.points:
+            cells = pick(data.table, [field.column])[field.column]
+            x = parse_numbers(date_part(cells, field.part) if field.part else cells)
+            new = [np.clip(x, -1e300, 1e300)]
+        elif field.type == "tags":
+            new = [((levels == tag) * share).sum(1) for tag in field.commonest(MOST_TAGS)]
+        elif field.size > MOST_CATEGORIES:
+            new = [_target_encoded(levels[:, 0], data)]
+        else:
+            new = [levels[:, 0]]
+        columns += new
+        categorical += [field.type == "category" and field.size <= MOST_CATEGORIES] * len(new)
+    return np.column_stack(columns).astype(float), categorical
+
+
+def _target_encoded(levels: Ints, data: Prepared) -> Floats:
+    from sklearn.model_selection import KFold
+    from sklearn.preprocessing import TargetEncoder
+
+    encoder = TargetEncoder(target_type="binary", smooth=10, cv=KFold(5))  # The rows are shuffled already.
+    own = encoder.fit_transform(levels[data.train, None], data.outcome[data.train])
+    encoded = encoder.transform(levels[:, None])
+    encoded[data.train] = own
+    return np.asarray(encoded[:, 0])
