@@ -12,9 +12,7 @@ from deepfm_core.errors import InputError, listing
 T = TypeVar("T")
 
 
-def option(
-    default: T, help: str, *, choices: Sequence[str] = (), within: tuple[float, float] | None = None
-) -> T:
+def option(default: T, help: str, *, choices: Sequence[str] = (), within: tuple[float, float] | None = None) -> T:
     """A dataclass field with its help text and what it may hold; `within` includes both ends."""
     return dataclasses.field(default=default, metadata={"help": help, "choices": choices, "within": within})
 
@@ -34,9 +32,7 @@ def check(options: Any) -> None:
             for item in value if isinstance(value, tuple) else [value]:
                 if not (isinstance(item, kind) and math.isfinite(item) and within[0] <= item <= within[1]):
                     noun = "a whole number" if whole else "a number"
-                    raise InputError(
-                        f"{field.name} must be {noun} from {within[0]:,} to {within[1]:,}, not {item!r}."
-                    )
+                    raise InputError(f"{field.name} must be {noun} from {within[0]:,} to {within[1]:,}, not {item!r}.")
 
 
 def share_out(given: Mapping[str, Any], *classes: Any) -> list[dict[str, Any]]:

@@ -1,0 +1,5 @@
+import sys
+
+from deepfm_core.cli import main
+
+sys.exit(main())
