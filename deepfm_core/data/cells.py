@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from deepfm_core.data.spellings import NO_TEXT, matches, plain_numbers, times, units
+from deepfm_core.data.spellings import NO_TEXT, matches, numbered_times, plain_numbers, times, units
 from deepfm_core.errors import InputError
 
 DECIMALS = ("point", "comma")
@@ -34,8 +34,7 @@ def tidy(texts: pa.Array) -> pa.Array:
     if foreign.true_count:
         spaces = str.maketrans("\xa0\u202f\u2009", "   ", "\ufeff\u200b")
         mended = [
-            unicodedata.normalize("NFC", text).translate(spaces).strip()
-            for text in texts.filter(foreign).to_pylist()
+            unicodedata.normalize("NFC", text).translate(spaces).strip() for text in texts.filter(foreign).to_pylist()
         ]
         texts = pc.replace_with_mask(texts, foreign, pa.array(mended, pa.string()))
     texts = pc.ascii_trim(texts, " \t\r\n\0")
@@ -52,6 +51,7 @@ class Evidence:
     fractional: set[str] = field(default_factory=set)  # Readings that meet more than whole numbers.
     oversized: bool = False  # A whole number too long for 64 bits.
     units: set[str] = field(default_factory=set)
+    pointless: bool = False  # Some value has no point in it.
 
     def add(self, texts: pa.Array) -> None:
         """Take in more of the column's values, tidied."""
@@ -69,7 +69,9 @@ class Evidence:
         if not len(texts):
             return
         self.filled = True
+        self.pointless = self.pointless or bool(pc.match_substring(texts, ".").false_count)
         results: dict[str, NDArray[Any]] = {}
+        values: NDArray[Any]
         for reading in self.readings:
             if reading == "truth":
                 values = matches(texts, "(?i:true|false)")
@@ -127,8 +129,8 @@ class Evidence:
         return "text" if self.oversized and chosen not in self.fractional else chosen
 
     def usual(self) -> list[str]:
-        """The hint of last resort: programs write 1.234 for a decimal."""
-        return ["point"] if self.doubt and "." in self.doubt else []
+        """The hint of last resort: if every value has a point, as in 1.234 and 5.000, it is a decimal point."""
+        return [] if self.pointless else ["point"]
 
     def convert(self, texts: pa.Array, reading: str) -> pa.Array:
         """Tidied values as what `settle` found them to be; null where missing."""
@@ -179,13 +181,13 @@ def _distinct(column: pd.Series) -> tuple[pa.Array, pa.Array]:
     return tidy(texts.cast(pa.string()).combine_chunks()), pa.array(codes, mask=codes < 0)
 
 
-def _is_text(column: pd.Series) -> bool:
-    return column.dtype.kind in "OU"
+def _like(column: pd.Series, values: pa.Array) -> pd.Series:
+    return pd.Series(to_series(values).array, index=column.index, name=column.name)
 
 
 def interpret(column: pd.Series) -> pd.Series:
     """Text as numbers, dates or truth values if all its cells are such, markers of missing aside."""
-    if not _is_text(column):
+    if column.dtype.kind not in "OU":
         return column
     evidence = Evidence()
     for part in (column.iloc[:_GLANCE], column):
@@ -196,7 +198,7 @@ def interpret(column: pd.Series) -> pd.Series:
     reading = evidence.settle(column.name, evidence.usual())
     if reading == "text":
         return column
-    return to_series(evidence.convert(texts, reading).take(places)).set_axis(column.index).rename(column.name)
+    return _like(column, evidence.convert(texts, reading).take(places))
 
 
 def parse_numbers(column: pd.Series) -> NDArray[np.float64]:
@@ -206,7 +208,7 @@ def parse_numbers(column: pd.Series) -> NDArray[np.float64]:
         if column.dtype.kind == "f" and str(column.dtype).lower().startswith(("float32", "float[")):
             narrow = pa.array(column.to_numpy(np.float32, na_value=np.nan)).dictionary_encode()
             return _floats(narrow.dictionary.cast(pa.string()))[np.asarray(narrow.indices)]
-        return column.to_numpy(np.float64, na_value=np.nan)
+        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
     texts, places = _distinct(column)
     numbers = plain_numbers(texts, "point")
     if numbers.null_count:
@@ -215,16 +217,20 @@ def parse_numbers(column: pd.Series) -> NDArray[np.float64]:
 
 
 def parse_times(column: pd.Series) -> pd.Series:
-    """Any column as the wall-clock times written, NaT where missing or unreadable."""
+    """Any column as the wall-clock times written, NaT where missing or unreadable.
+
+    A column of numbers may hold spreadsheet day numbers, 20240131, or Unix seconds or milliseconds.
+    """
     if isinstance(column.dtype, pd.DatetimeTZDtype):
-        return column.dt.tz_localize(None)
+        return pd.Series(column.dt.tz_localize(None))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
         return column
+    if column.dtype.kind in "iuf":
+        return pd.Series(numbered_times(parse_numbers(column)), index=column.index, name=column.name)
     texts, places = _distinct(column)
     options = {order: times(texts, order) for order in DATE_ORDERS}
     order = min(options, key=lambda order: np.isnat(options[order]).sum())
     evidence = Evidence()
     evidence.add(texts.filter(~np.isnat(options[order])))
     evidence.settle(column.name)  # Refuses dates that read both ways.
-    values = pa.array(options[order], from_pandas=True).take(places)
-    return to_series(values).set_axis(column.index).rename(column.name)
+    return _like(column, pa.array(options[order], from_pandas=True).take(places))

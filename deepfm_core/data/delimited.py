@@ -49,7 +49,7 @@ def _reader(lines: Iterator[str], separator: str, strict: bool = False) -> Any:
 def _sniff(head: str) -> str:
     """The separator that splits the most lines alike and leaves the fewest other separators in cells."""
     lines = [line for line in islice(io.StringIO(head[:200_000]), 300) if line.strip()]
-    scores = {}
+    scores: dict[str, float] = {}
     for separator in SEPARATORS.values():
         rows = list(_reader(iter(lines), separator)) or [[]]
         widths = Counter(len(row) for row in rows if len(row) > 1)
@@ -111,9 +111,7 @@ def _parse_regular(text: str, count: int, separator: str, width: int) -> list[pa
     return [column.combine_chunks() for column in table.columns]
 
 
-def _parse_any(
-    lines: list[str], more: Iterator[str], above: int, separator: str, width: int
-) -> Iterator[list[str]]:
+def _parse_any(lines: list[str], more: Iterator[str], above: int, separator: str, width: int) -> Iterator[list[str]]:
     """The rows that start in `lines`. A quoted cell may run on into `more`, whose lines join `lines`."""
 
     def run_on() -> Iterator[str]:
@@ -135,8 +133,8 @@ def _parse_any(
             ) from None
         if len(row) > width and "".join(row[width:]).strip():
             raise InputError(
-                f"Line {above + done + 1:,} has {len(row)} cells, but the table has {width} columns. Name every "
-                f"column and put quote marks around cells that hold {separator!r}, or set separator."
+                f"Line {above + done + 1:,} has {len(row)} cells, but the table has {width} columns. "
+                f"Name every column and quote the cells that hold {separator!r}, or set separator."
             )
         done = reader.line_num
         yield row

@@ -21,7 +21,8 @@ _SAMPLE = 240
 _MOST_COLUMNS = 20_000
 _TOTAL = re.compile(r"(?i)((grand|sub)[ -]?)?(totals?|totaal|totale|sum|summe|gesamt|итого|合計|合计) ?:?")
 _REMARK = re.compile(
-    r"(?i)```|\(?\d[\d,]* (rows?|records?)\b.*|(generated|exported|printed|source|notes?|end of|total|©)[: ].*"
+    r"(?i)```|\(?\d[\d,]* (rows?|records?)\b.*"
+    r"|(generated|exported|printed|source|notes?|end of|total|©)[: ].*"
 )
 
 
@@ -60,7 +61,9 @@ class _Grid:
     def signs(self, at: int) -> tuple[int, int]:
         """How strongly a row looks like names, and how strongly like data."""
         row, below = self.cells[at], self.cells[at + 1 :]
-        below = below[(below != row).any(axis=1)]  # The header may come again.
+        other = (below != row).any(axis=1)
+        if other.sum() > 0.75 * len(below):  # The header may come again, though not all the time.
+            below = below[other]
         named_by_year = self.years[at] & ~self.years[at + 1 :].any(axis=0) & (len(below) > 0)
         names = 2 * int((self.typed & self.words[at]).sum())
         data = 2 * int((self.typed & self.values[at] & ~named_by_year).sum())
@@ -76,7 +79,7 @@ class _Grid:
         """The fullest row of names above the first row of data."""
         if len(self.cells[0]) > 2 and all(cell == str(place) for place, cell in enumerate(self.cells[0])):
             return 0  # pandas numbers the columns that have no names.
-        candidates = []
+        candidates: list[tuple[bool, int, int]] = []
         for at, row in enumerate(self.cells[:_TOP]):
             names, data = self.signs(at)
             labelled = row[0].endswith(":") or row[0].startswith("#")
@@ -89,8 +92,7 @@ class _Grid:
                     continue
                 if data == names and not candidates and self.words[at].sum() == self.filled[at]:
                     raise InputError(
-                        f"The first row ({listing(row)}) could be column names or data. "
-                        "Set header to yes or no."
+                        f"The first row ({listing(row)}) could be column names or data. Set header to yes or no."
                     )
                 break
             if self.filled[at] > self.typical / 2:
@@ -105,7 +107,7 @@ class _Grid:
         if at + 2 >= len(self.cells) or self.signs(at)[1]:
             return False
         described = self.typed & self.words[at] & ~self.words[at + 1 :].any(axis=0)
-        return bool(described.sum() >= min(2, self.filled[at]))
+        return bool(described.any() and described.sum() >= min(2, self.words[at].sum()))
 
 
 def find_layout(rows: Sequence[Row], source: Source) -> Layout:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,9 +25,7 @@ def read_parquet(source: Source) -> Iterator[pa.RecordBatch]:
         )
     leaves = [about.schema.column(place) for place in range(about.num_columns)]
     texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
-    file = pq.ParquetFile(
-        stream, metadata=about, read_dictionary=texts, pre_buffer=False, buffer_size=1 << 20
-    )
+    file = pq.ParquetFile(stream, metadata=about, read_dictionary=texts, pre_buffer=False, buffer_size=1 << 20)
     step = min(BLOCK_ROWS, 4_000_000 // max(len(leaves), 1) + 1)
     for group in range(about.num_row_groups):  # A batch cannot span two groups' dictionaries.
         for batch in file.iter_batches(step, row_groups=[group], use_threads=False):
@@ -36,24 +35,32 @@ def read_parquet(source: Source) -> Iterator[pa.RecordBatch]:
             names = unique_names(name.strip() for name in table.column_names)
             yield pa.record_batch(
                 {
-                    name: _simplify(column.combine_chunks())
+                    name: _decoded(column.combine_chunks())
                     for name, column in zip(names, table.columns, strict=True)
                     if not name.startswith("__index_level_")  # pandas' row numbers.
                 }
             )
 
 
-def _simplify(values: pa.Array) -> pa.Array:
+def _decoded(values: pa.Array) -> pa.Array:
+    """Text with only the values that this batch uses: a group's dictionary may be far larger."""
+    if not pa.types.is_dictionary(values.type):
+        return simplify(values) if pa.types.is_null(values.type) else values
+    used = values.indices.dictionary_encode()
+    dictionary = simplify(values.dictionary.take(used.dictionary))
+    if dictionary.type != pa.string():
+        return dictionary.take(used.indices)
+    return pa.DictionaryArray.from_arrays(used.indices, dictionary)
+
+
+def simplify(values: pa.Array) -> pa.Array:
+    """Any Arrow array as numbers, truth values, wall-clock times, text, or lists of those."""
     kind, types = values.type, pa.types
     if types.is_dictionary(kind):
-        used = values.indices.dictionary_encode()  # A group's dictionary may be far larger than a batch.
-        dictionary = _simplify(values.dictionary.take(used.dictionary))
-        if dictionary.type != pa.string():
-            return dictionary.take(used.indices)
-        return pa.DictionaryArray.from_arrays(used.indices, dictionary)
+        return values if kind.value_type == pa.string() else _decoded(values)
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        values = values.cast(pa.list_(kind.value_type))
-        return pa.ListArray.from_arrays(values.offsets, _simplify(values.values), mask=values.is_null())
+        ends = np.cumsum([0, *pc.list_value_length(values).fill_null(0).to_pylist()])
+        return pa.ListArray.from_arrays(ends, simplify(values.flatten()), mask=values.is_null())
     if types.is_timestamp(kind) or types.is_date(kind):
         local = pc.local_timestamp(values) if getattr(kind, "tz", None) else values
         return local.cast(pa.timestamp("us"), safe=False)

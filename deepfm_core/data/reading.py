@@ -13,23 +13,19 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from deepfm_core.data.cells import Evidence, tidy, to_series
+from deepfm_core.data.columns import Column, join, narrow
 from deepfm_core.data.delimited import read_delimited
 from deepfm_core.data.formats import Format, Limits
 from deepfm_core.data.parquet import read_parquet
 from deepfm_core.data.records import is_json, is_libsvm, read_json, read_libsvm
 from deepfm_core.data.source import Source, fold
-from deepfm_core.data.spellings import matches
 from deepfm_core.data.workbooks import read_workbook
 from deepfm_core.errors import InputError
 from deepfm_core.options import share_out
@@ -60,10 +56,10 @@ def read_table(source: File, *, limits: Limits | None = None, **format: str | No
         for batch in survey.batches():
             for name, values in batch.items():
                 typed = survey.columns[name].convert(values, readings[name])
-                pieces[name].append(_narrow(typed) if large else typed)
+                pieces[name].append(narrow(typed) if large else typed)
         columns = {}
         for name, column in survey.columns.items():
-            columns[name] = _join(pieces.pop(name), lean=large or column.characters > _KEPT_BYTES)
+            columns[name] = join(pieces.pop(name), lean=large or column.characters > _KEPT_BYTES)
             if large:
                 pa.default_memory_pool().release_unused()
         return _frame(columns, survey)
@@ -87,10 +83,8 @@ def read_chunks(
             if wanted is None or fold(name) in wanted
         }
         for batch in survey.batches():
-            cells = _frame({name: _join([values]) for name, values in batch.items()}, survey)
-            typed = {
-                name: _join([survey.columns[name].convert(batch[name], readings[name])]) for name in readings
-            }
+            cells = _frame({name: survey.columns[name].as_written(batch[name]) for name in batch}, survey)
+            typed = {name: join([survey.columns[name].convert(batch[name], readings[name])]) for name in readings}
             yield Chunk(cells, _frame(typed, survey).reindex(cells.index))
 
 
@@ -145,70 +139,24 @@ def _parse(source: Source) -> Iterator[pa.RecordBatch]:
     return read_libsvm(source, head) if is_libsvm(head) else read_delimited(source, head)
 
 
-def _is_text(values: pa.Array) -> bool:
-    return bool(pa.types.is_string(values.type) or pa.types.is_dictionary(values.type))
-
-
-def _encoded(values: pa.Array) -> pa.Array:
-    return values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
-
-
-@dataclass
-class _Column:
-    """What the first pass learns of one column."""
-
-    evidence: Evidence = field(default_factory=Evidence)
-    lists: bool = False
-    used: bool = False
-    characters: int = 0
-
-    def add(self, values: pa.Array, spare: str | None) -> None:
-        self.lists |= pa.types.is_list(values.type)
-        if spare is None or not _is_text(values):
-            self.used = True
-        elif not self.used:
-            self.used = not matches(tidy(values).fill_null(""), spare).all()
-        cells = values.flatten() if pa.types.is_list(values.type) else values
-        if pa.types.is_dictionary(cells.type):
-            self.characters += pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0
-        if _is_text(values) and self.evidence.readings:
-            self.evidence.add(tidy(_encoded(values).dictionary))
-
-    def convert(self, values: pa.Array, reading: str) -> pa.Array:
-        if not _is_text(values):
-            return values
-        encoded = _encoded(values)
-        texts = tidy(encoded.dictionary)
-        if self.lists:
-            single = pa.ListArray.from_arrays(np.arange(len(texts) + 1), texts, mask=texts.is_null())
-            return single.take(encoded.indices)
-        if reading != "text":
-            return self.evidence.convert(texts, reading).take(encoded.indices)
-        if texts.equals(encoded.dictionary):
-            return encoded
-        merged = texts.dictionary_encode()
-        return pa.DictionaryArray.from_arrays(merged.indices.take(encoded.indices), merged.dictionary)
-
-
 class _Survey:
     """The first pass: the file's columns, how each is written, and whether it is within the limits."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.rows, self.kept = source, 0, []
-        columns: dict[str, _Column] = {}
+        self.source, self.rows = source, 0
+        self.kept: list[pa.RecordBatch] = []
+        columns: dict[str, Column] = {}
         size = 0
         for batch in _parse(source):
             self.rows, size = self.rows + len(batch), size + batch.nbytes
             for name, values in zip(batch.column_names, batch.columns, strict=True):
-                columns.setdefault(name, _Column()).add(values, source.spare.get(name))
+                columns.setdefault(name, Column()).add(values, source.spare.get(name))
             count = sum(column.used for column in columns.values())
             unpacked = sum(column.characters for column in columns.values())
             source.enforce(rows=self.rows, columns=count, cells=self.rows * count, unpacked_bytes=unpacked)
             self.kept = [*self.kept, batch] if size < _KEPT_BYTES else []
         needed = source.needed or ()
-        self.columns = {
-            name: column for name, column in columns.items() if column.used or fold(name) in needed
-        }
+        self.columns = {name: column for name, column in columns.items() if column.used or fold(name) in needed}
         if not (self.rows and self.columns):
             raise InputError("There are no rows of data. Export the table again.")
         self.notes = source.notes
@@ -227,45 +175,6 @@ class _Survey:
             if len(batch):
                 absent = pa.nulls(len(batch), pa.string())
                 yield {name: given.get(name, absent) for name in self.columns}
-
-
-def _narrow(values: pa.Array) -> pa.Array:
-    """Whole numbers, and a dictionary's codes, in the fewest bytes."""
-    if pa.types.is_dictionary(values.type):
-        return pa.DictionaryArray.from_arrays(_narrow(values.indices), values.dictionary)
-    if pa.types.is_signed_integer(values.type):
-        most = max(abs(end or 0) for end in pc.min_max(values).as_py().values())
-        return values.cast(np.dtype(np.min_scalar_type(-min(most + 1, 2**63))).name)
-    return values
-
-
-def _join(pieces: list[pa.Array], lean: bool = False) -> pd.Series:
-    """One column's pieces as a Series; `lean` keeps repeated text as categories."""
-    kind = pieces[0].type
-    if pa.types.is_list(kind):
-        return pd.Series([cell for piece in pieces for cell in _lists(piece)], dtype=object)
-    if pa.types.is_dictionary(kind):
-        if lean and sum(len(piece.dictionary) for piece in pieces) < 0.9 * sum(map(len, pieces)):
-            wide = pa.dictionary(pa.int32(), pa.string())
-            return to_series(pa.chunked_array([piece.cast(wide) for piece in pieces]))
-        pieces = [piece.cast(pa.large_string()) for piece in pieces]
-    elif pa.types.is_signed_integer(kind):
-        kind = max((piece.type for piece in pieces), key=lambda kind: kind.bit_width) if lean else pa.int64()
-        pieces = [piece.cast(kind) for piece in pieces]
-    return to_series(pa.chunked_array(pieces))
-
-
-def _lists(values: pa.Array) -> Iterator[list[Any] | None]:
-    """Python lists in which equal texts are one object."""
-    items = values.values
-    if _is_text(items):
-        encoded = _encoded(items)
-        texts = [*encoded.dictionary.to_pylist(), None]
-        flat = [texts[code] for code in encoded.indices.fill_null(-1).to_pylist()]
-    else:
-        flat = items.to_pylist()
-    for (start, end), valid in zip(pairwise(values.offsets.to_pylist()), values.is_valid(), strict=True):
-        yield flat[start:end] if valid.as_py() else None
 
 
 def _frame(columns: dict[str, pd.Series], survey: _Survey) -> pd.DataFrame:

@@ -73,7 +73,7 @@ def read_json(source: Source, head: str) -> Iterator[pa.RecordBatch]:
 def _flatten(record: dict[str, Any]) -> dict[str, Any]:
     if dict not in map(type, record.values()):
         return record
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": cell for inner, cell in _flatten(value).items()}
@@ -112,8 +112,8 @@ def read_libsvm(source: Source, head: str) -> Iterator[pa.RecordBatch]:
         wrong = used & ~(fit & ((counts == width) | (parts == 3)))
         if wrong.any():
             raise InputError(
-                f"Line {above + int(wrong.argmax()) + 1:,} does not have a label and one entry for each field, "
-                f"as the first has ({width}). Give sparse data as libffm (field:feature:value) or as CSV."
+                f"Line {above + int(wrong.argmax()) + 1:,} lacks a label or one entry for each field, "
+                f"of which the first line has {width}. Give sparse data as libffm or CSV."
             )
         above += len(lines)
         words = words.filter(used)

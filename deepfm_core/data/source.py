@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -116,7 +117,7 @@ class Source:
                 if unpacked > 2_000 * self.file.tell():  # No table packs so well.
                     self.enforce(unpacked_bytes=float("inf"))
             # Not every line is a row; the exact counts come with parsing.
-            self.enforce(unpacked_bytes=unpacked * scale, rows=(lines - 100) * scale, cells=cells * scale)
+            self.enforce(unpacked_bytes=unpacked * scale, rows=(lines - 100) * scale, cells=0.9 * cells * scale)
 
     @cached_property
     def encoding(self) -> str:
@@ -124,24 +125,23 @@ class Source:
             return self.format.encoding
         import chardet
 
-        # Plain ASCII says nothing about the encoding, and the first accent may come on the last line.
-        stream = self.bytes()
-        sample = piece = stream.read(_STEP)
-        while piece.isascii() and (piece := stream.read(_STEP) + stream.readline(_STEP)):
-            sample = sample if piece.isascii() else piece
-        found = chardet.detect(
-            sample, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=2 * _STEP, prefer_superset=True
-        )
+        # Plain ASCII only dilutes the evidence, so the sample is the first cells that hold anything else.
+        stream, sample = self.bytes(), b""
+        while not sample and (piece := stream.read(_STEP) + stream.readline(_STEP)):
+            if piece.count(0) > len(piece) / 4:  # UTF-16.
+                sample = piece
+            elif not piece.isascii():
+                sample = b" ".join(cell for cell in re.split(rb"[,;\t\n]", piece) if not cell.isascii())
+        found = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB)
         return found["encoding"] or "utf-8"
 
     def text(self) -> TextIO:
         """The decoded content, from its start, with every line ending in a line feed."""
         encoding = self.encoding
         try:
-            stream = io.TextIOWrapper(self.bytes(), encoding)
+            return io.TextIOWrapper(self.bytes(), encoding)
         except LookupError:
             raise InputError(f'There is no encoding "{encoding}". Try utf-8 or cp1252.') from None
-        return stream
 
 
 def next_block(stream: TextIO, size: int = BLOCK_CHARACTERS) -> str:

@@ -94,6 +94,17 @@ def times(texts: pa.Array, date_order: str) -> NDArray[np.datetime64]:
     return result
 
 
+def numbered_times(numbers: NDArray[np.float64]) -> NDArray[np.datetime64]:
+    """Times that were stored as numbers. For the years 1973 to 2099, each way has a range of its own."""
+    ranges = [(low <= numbers) & (numbers < high) for low, high in ((1e4, 8e4), (1e8, 5e9), (1e11, 5e12))]
+    seconds = np.select(ranges, [np.round((numbers - 25_569) * 86_400), numbers, numbers / 1e3], np.nan)
+    result = np.round(seconds * 1e6).astype("datetime64[us]")
+    compact = (numbers > 19e6) & (numbers < 21e6)
+    digits = pa.array(numbers[compact].astype(np.int64)).cast(pa.string())
+    result[compact] = times(pc.replace_substring_regex(digits, r"(....)(..)(..)", r"\1-\2-\3"), "")
+    return result
+
+
 def _assemble(parts: dict[str, pa.Array]) -> NDArray[Any]:
     def whole(digits: pa.Array) -> NDArray[np.int64]:
         return np.asarray(pc.utf8_lpad(digits, 1, "0").cast(pa.int64()))

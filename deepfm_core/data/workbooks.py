@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -29,22 +30,22 @@ def read_workbook(source: Source) -> Iterator[pa.RecordBatch]:
     content.seek(0)
     try:
         book = calamine.CalamineWorkbook.from_filelike(content)
+        load = partial(book.get_sheet_by_name, load_merged_cells=False)
         name, names = source.format.sheet, book.sheet_names
         if name is None:
             shown = [
                 about.name
                 for about in book.sheets_metadata
-                if about.visible == calamine.SheetVisibleEnum.Visible
-                and about.typ == calamine.SheetTypeEnum.WorkSheet
+                if about.visible == calamine.SheetVisibleEnum.Visible and about.typ == calamine.SheetTypeEnum.WorkSheet
             ]
-            sheets = map(book.get_sheet_by_name, shown or names)
+            sheets = map(load, shown or names)
             sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
             if len(shown) > 1:
                 source.notes.append(
                     f'Read "{sheet.name}", the largest of the sheets {listing(shown)}. Set sheet for another.'
                 )
         elif name in names:
-            sheet = book.get_sheet_by_name(name)
+            sheet = load(name)
         else:
             raise InputError(f'There is no sheet "{name}". Choose from {listing(names, 20)}.')
     except calamine.CalamineError as error:

@@ -57,9 +57,7 @@ def atomic(path: AnyPath, *, inputs: Iterable[AnyPath] = ()) -> Iterator[BinaryI
         draft.unlink(missing_ok=True)
 
 
-def write_csv(
-    frames: Iterable[pd.DataFrame], file: BinaryIO, *, separator: str = ",", bom: bool = True
-) -> None:
+def write_csv(frames: Iterable[pd.DataFrame], file: BinaryIO, *, separator: str = ",", bom: bool = True) -> None:
     """Frames with the same columns as one UTF-8 table. Excel needs the byte-order mark; a pipe does not."""
     for number, frame in enumerate(frames):
         if number == 0:
