@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepfm_core.data.cells import parse_numbers, parse_times
-from deepfm_core.data.keys import Bools, Floats, Ints, keyed, split_tags
+from deepfm_core.data.keys import Bools, Floats, Ints, Keyed, keyed, split_tags
 from deepfm_core.errors import InputError
 
 # Every field's levels start with these two; its own values follow.
@@ -51,6 +51,8 @@ class Field:
     separator: str = ""  # Between tags.
     mean_vectors: bool = True  # Tags are averaged, or else summed,
     mean_weights: bool = True  # and likewise their first-order weights.
+    kept: int = 0  # Unless 0, only this many of a cell's tags are read: the first, or if negative the last.
+    padding: tuple[str, ...] = ()  # Tags that take a place among those, and count for nothing.
     linear: bool = True
     pairs: bool = True
     deep: bool = True
@@ -152,9 +154,18 @@ class Field:
         found = pc.add(pc.index_in(keys, self._vocabulary), FIRST)
         return np.asarray(found.fill_null(OTHER), dtype=np.int32)
 
+    def _read_tags(self, tags: Keyed, cell: Ints) -> tuple[Keyed, Ints]:
+        if not (self.kept or self.padding):
+            return tags, cell
+        read = np.asarray(pc.invert(pc.is_in(tags.keys, pa.array(self.padding, pa.string()))))[tags.codes]
+        if self.kept:
+            place = pd.Series(cell).groupby(cell).cumcount(ascending=self.kept > 0)
+            read &= place.to_numpy() < abs(self.kept)
+        return Keyed(tags.keys, tags.codes[read]), cell[read]
+
     def _encode_tags(self, cells: "pd.Series[Any]") -> Slots:
         column = keyed(cells)
-        tags, cell = split_tags(column, self.separator)
+        tags, cell = self._read_tags(*split_tags(column, self.separator))
         lengths = np.bincount(cell, minlength=len(column.keys) + 1)  # The last stands for empty cells.
         if lengths.max() > MOST_TAGS:
             raise InputError(
