@@ -33,7 +33,7 @@ def is_json(head: str) -> bool:
 
 def is_libsvm(head: str) -> bool:
     lines = [line.partition("#")[0].strip() for line in _lines(head)]
-    return bool(lines) and bool(re.fullmatch(_ENTRIES, lines[0]))
+    return bool(matches(pa.array(lines[:1], pa.string()), _ENTRIES).any())
 
 
 def read_json(source: Source, head: str) -> Iterator[pa.RecordBatch]:
