@@ -93,6 +93,8 @@ def test_no_header(title):
         ("colour,edible\n" + "red,yes\nblue,no\n" * 9, ["colour", "edible"], 18),
         ("red,yes\nblue,no\n" * 9, ["column_1", "column_2"], 18),
         ("name,2022,2023,y\nann,5,6,1\nbob,7,8,0\n", ["name", "2022", "2023", "y"], 2),
+        ("1,2,3,y\n5,6,7,1\n7,8,9,0\n", ["1", "2", "3", "y"], 2),
+        ("Exported,2024-01-31\n\nplan,y\na,1\nb,0\nc,0\n", ["plan", "y"], 3),
         ("0,1,2\n5,6,1\n7,8,0\n", ["0", "1", "2"], 2),
         (",a,a,a_2\n0,1,2,3\n", ["column_1", "a", "a_3", "a_2"], 1),
         ("city\nNew York\nSan Jose\n", ["city"], 2),
@@ -141,6 +143,12 @@ def test_the_last_row_decides_for_the_first():
     for table in (chunked(content), read_table(upload(content))):
         assert table[:-1].drop_duplicates().to_numpy().tolist() == [[1234, pd.Timestamp("2024-02-01"), "12", "x\ny"]]
         assert len(table) == 401
+
+
+def test_short_lines_under_a_wide_header_are_filled_in_piece_by_piece(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 200)
+    table = read_table(upload("a,b,c,d,e,f,g\n" + "".join(f'{n},"x\ny"\n' for n in range(50))))
+    assert table[["a", "b"]].to_numpy().tolist() == [[n, "x\ny"] for n in range(50)]
 
 
 def test_an_accent_far_down_decides_the_encoding():

@@ -207,7 +207,7 @@ def parse_numbers(column: pd.Series) -> NDArray[np.float64]:
     if column.dtype.kind in "biuf":
         if column.dtype.kind == "f" and str(column.dtype).lower().startswith(("float32", "float[")):
             narrow = pa.array(column.to_numpy(np.float32, na_value=np.nan)).dictionary_encode()
-            return _floats(narrow.dictionary.cast(pa.string()))[np.asarray(narrow.indices)]
+            return np.array(narrow.dictionary.cast(pa.string()).cast(pa.float64()).take(narrow.indices))
         return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
     texts, places = _distinct(column)
     numbers = plain_numbers(texts, "point")

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -36,6 +36,7 @@ def read_delimited(source: Source, head: str) -> Iterator[pa.RecordBatch]:
         rows.append(row)
         ends.append(above + reader.line_num)
     layout = find_layout(rows, source)
+    source.enforce(cells=0.9 * source.lines * len(layout.header))
     blocks = _blocks(source, separator, ends[layout.start], len(layout.header))
     return data_rows(blocks, layout, source)
 
@@ -70,16 +71,27 @@ def _blocks(source: Source, separator: str, line: int, width: int) -> Iterator[l
     stream = source.text()
     for _ in range(line):
         stream.readline()
-    while text := next_block(stream):
+    for text, more in _texts(stream, width):
         text = text.removesuffix("\n")
         count = text.count("\n") + 1
         columns = _parse_regular(text, count, separator, width)
         if columns is None:
             lines = [*io.StringIO(text + "\n")]
-            columns = columns_of(list(_parse_any(lines, stream, line, separator, width)), width)
+            columns = columns_of(list(_parse_any(lines, more, line, separator, width)), width)
             count = len(lines)
         line += count
         yield columns
+
+
+def _texts(stream: TextIO, width: int) -> Iterator[tuple[str, Iterator[str]]]:
+    """Blocks of lines, each with the lines that follow it."""
+    while text := next_block(stream):
+        if text.count("\n") * width <= BLOCK_CHARACTERS:
+            yield text, stream
+            continue
+        lines = io.StringIO(text)  # Short lines under a wide header, which grow as they are filled in.
+        while text := "".join(islice(lines, BLOCK_CHARACTERS // 4 // width)):
+            yield text, chain(lines, stream)
 
 
 def _parse_regular(text: str, count: int, separator: str, width: int) -> list[pa.Array] | None:

@@ -67,6 +67,11 @@ class _Grid:
         named_by_year = self.years[at] & ~self.years[at + 1 :].any(axis=0) & (len(below) > 0)
         names = 2 * int((self.typed & self.words[at]).sum())
         data = 2 * int((self.typed & self.values[at] & ~named_by_year).sum())
+        numbers = row[self.values[at]].tolist()
+        counted = [*map(str, range(len(numbers) + 1))]
+        numbered = numbers in (counted[:-1], counted[1:]) if names else row.tolist() == counted[:-1]
+        if numbered and at == 0 and len(numbers) > 2:
+            return names + 1, 0  # Numbered columns, as pandas writes them.
         for place in np.flatnonzero(~self.typed & self.words[at]):
             counts = Counter(filter(None, below[:, place]))
             if row[place] in counts:
@@ -75,20 +80,19 @@ class _Grid:
                 names += 1
         return names, data
 
-    def find_header(self, sure: bool) -> int | None:
-        """The fullest row of names above the first row of data."""
-        if len(self.cells[0]) > 2 and all(cell == str(place) for place, cell in enumerate(self.cells[0])):
-            return 0  # pandas numbers the columns that have no names.
+    def find_header(self, places: list[int], sure: bool) -> int | None:
+        """The fullest row of names above the first row of data. `places` are the rows' line numbers."""
         candidates: list[tuple[bool, int, int]] = []
         for at, row in enumerate(self.cells[:_TOP]):
             names, data = self.signs(at)
-            labelled = row[0].endswith(":") or row[0].startswith("#")
+            set_apart = self.filled[at] <= 2 and at + 1 < len(places) and places[at + 1] > places[at] + 1
+            remark = set_apart or row[0].endswith(":") or row[0].startswith("#")
             if self.filled[at] < min(2, self.typical):
                 continue
             if sure and not candidates and self.filled[at] >= self.typical:
                 return at
             if data >= names and data:
-                if labelled or self.filled[at] < min(3, self.typical):
+                if remark or self.filled[at] < min(3, self.typical):
                     continue
                 if data == names and not candidates and self.words[at].sum() == self.filled[at]:
                     raise InputError(
@@ -97,8 +101,8 @@ class _Grid:
                 break
             if self.filled[at] > self.typical / 2:
                 distinct = len(set(row) - {""})
-                candidates.append((not labelled, distinct, -at))
-                if distinct >= self.typical and not labelled:
+                candidates.append((not remark, distinct, -at))
+                if distinct >= self.typical and not remark:
                     break
         return -max(candidates)[2] if candidates else None
 
@@ -131,7 +135,7 @@ def find_layout(rows: Sequence[Row], source: Source) -> Layout:
     elif unnamed and not source.format.header and not grid.typed.any():
         at = None
     else:
-        at = grid.find_header(sure=source.format.header == "yes")
+        at = grid.find_header(places, sure=source.format.header == "yes")
         at = 0 if at is None and source.format.header == "yes" else at
     if at is None:
         # Without a header to mark the start, only a lone sentence is surely a title.

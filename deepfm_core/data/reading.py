@@ -112,7 +112,7 @@ def _opened(
     except FileNotFoundError:
         cause = "Download it first." if "://" in name else "There is no such file. Check the path."
     except UnicodeError:
-        cause = "Its text is in an unexpected encoding, or in several. Set encoding, or save it as UTF-8."
+        cause = "This is not a table, or its encoding is unusual or mixed. Set encoding, or save it as UTF-8."
     except (OSError, EOFError, NotImplementedError, RecursionError, *_DAMAGE) as error:
         cause = f"{error.strerror}." if getattr(error, "filename", None) else ""  # type: ignore[union-attr]
         cause = cause or f"The file is damaged or incomplete ({str(error)[:200]}). Export it again."

@@ -52,9 +52,10 @@ class Source:
     format: Format
     limits: Limits | None
     needed: frozenset[str] | None  # Names, folded.
-    # Left by the format's reader:
+    # Filled in while reading:
     notes: list[str] = field(default_factory=list)
     spare: dict[str, str] = field(default_factory=dict)  # Columns to leave out if they hold only this text.
+    lines: float = 0  # A low estimate, made only where there are limits.
     decimal: str | None = None  # The mark that such a file has unless it shows another.
 
     def enforce(self, **found: float) -> None:
@@ -117,7 +118,8 @@ class Source:
                 if unpacked > 2_000 * self.file.tell():  # No table packs so well.
                     self.enforce(unpacked_bytes=float("inf"))
             # Not every line is a row; the exact counts come with parsing.
-            self.enforce(unpacked_bytes=unpacked * scale, rows=(lines - 100) * scale, cells=0.9 * cells * scale)
+            self.lines = (lines - 100) * scale
+            self.enforce(unpacked_bytes=unpacked * scale, rows=self.lines, cells=0.9 * cells * scale)
 
     @cached_property
     def encoding(self) -> str:
