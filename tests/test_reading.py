@@ -172,6 +172,7 @@ def test_a_large_table_is_lean_and_otherwise_the_same(monkeypatch):
         ("", "empty"),
         (HEADER, "no rows"),
         (CLEAN + "011,Paris,Texas,2024-01-01,1,0\n", "Line 6 has 6 cells"),
+        pytest.param(ROWS * 30 + "011,Paris,Texas,2024-01-01,1,0\n", "Line 121 has 6", id="no header"),
         (CLEAN.replace("NA", '"NA'), "Line 3 opens a quote"),
         (CLEAN.replace("NA", '"NA').replace("Málaga", '"Málaga"'), "Line 3 opens a quote"),
         (CLEAN + '011,Paris,2024-01-01,1,"0\n', "Line 6 opens a quote"),

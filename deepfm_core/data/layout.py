@@ -143,7 +143,9 @@ def find_layout(rows: Sequence[Row], source: Source) -> Layout:
         titles &= grid.typed[0] | np.array([" " in cell or cell[:1] in "#`" for cell in grid.cells[:, 0]])
         start = int(titles.argmin())
         source.skipped("above the table", grid.cells[:start])
-        return Layout(places[start], [""] * widest)
+        # A rare longer row has a stray separator, and must not pass as the only complete one.
+        widths = sorted(len(rows[place]) for place in places[start:])
+        return Layout(places[start], [""] * widths[-1 - len(widths) // 100])
     source.skipped("above the header", grid.cells[:at])
     header = [" ".join(cell.splitlines()) for cell in grid.cells[at, : len(rows[places[at]])]]
     if grid.holds_units(at + 1):
