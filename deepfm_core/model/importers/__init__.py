@@ -1,0 +1,1 @@
+"""Converts DeepFMs of other libraries into this project's network. None of those libraries is imported."""
