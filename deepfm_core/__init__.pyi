@@ -1,3 +1,4 @@
+from . import figures as figures
 from .data.plan import plan as plan
 from .data.reading import read_table as read_table
 from .data.simulate import simulate as simulate
@@ -22,8 +23,13 @@ from .explain.interactions import interactions as interactions
 from .explain.whatif import fewest_changes as fewest_changes
 from .explain.whatif import sweep as sweep
 from .explain.whatif import terms_of as terms_of
+from .model.export import to_onnx as to_onnx
+from .model.importers.deepctr import from_deepctr as from_deepctr
+from .model.importers.fuxictr import from_fuxictr as from_fuxictr
+from .model.importers.torchfm import from_torchfm as from_torchfm
 from .model.model import Model as Model
 from .model.storage import load as load
 from .model.training import train as train
+from .report import report_html as report_html
 from .settings import Settings as Settings
 from .settings import Setup as Setup
