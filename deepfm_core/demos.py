@@ -1,6 +1,7 @@
 """The two demos. `python -m deepfm_core.demos` rebuilds their files in assets/, with no network."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -12,9 +13,10 @@ from deepfm_core.model.model import Model, Words
 from deepfm_core.model.storage import load
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Demo:
     name: str
+    title: str
     label: str
     words: Words
     simulated: bool = False
@@ -28,6 +30,7 @@ class Demo:
     def model(self) -> Model:
         return load(self.path(".deepfm"))
 
+    @cache  # noqa: B019  (There are only two demos.)
     def comparison(self) -> Comparison:
         return Comparison.load(self.path("-comparison"))
 
@@ -51,8 +54,8 @@ CLICKS = Words(
     "Simulated data, not real people: effects were planted, so what the model learned can be checked.",
 )  # fmt: skip
 DEMOS = {
-    "flights": Demo("flights", "late", FLIGHTS),
-    "clicks": Demo("clicks", "clicked", CLICKS, simulated=True),
+    "flights": Demo("flights", "Flights demo", "late", FLIGHTS),
+    "clicks": Demo("clicks", "Simulated ads demo", "clicked", CLICKS, simulated=True),
 }
 
 

@@ -30,7 +30,8 @@ KINDS = {
     "deep-fwfm": Kind("Deep field-weighted FM", "weighted", deep=True),
 }
 BOOSTED = "boosted-trees"  # The baseline of a comparison.
-TITLES = {name: kind.title for name, kind in KINDS.items()} | {BOOSTED: "Boosted trees"}
+CROSSED = "lr-crosses"  # Wide & Deep's wide side by itself, which joins it in a comparison.
+TITLES = {name: kind.title for name, kind in KINDS.items()} | {BOOSTED: "Boosted trees", CROSSED: "Crosses alone"}
 COMPARED = ("lr", "fm", "dnn", "wide-deep", "deepfm")
 ACTIVATIONS = ("relu", "leaky-relu", "gelu", "silu", "tanh", "sigmoid", "identity")
 COLUMN_TYPES = ("category", "number", "scaled", "tags", "date")

@@ -66,7 +66,12 @@ def read_table(source: File, *, limits: Limits | None = None, **format: str | No
 
 
 def read_chunks(
-    source: File, *, needed: Collection[str] | None = None, text: Collection[str] = (), **format: str | None
+    source: File,
+    *,
+    needed: Collection[str] | None = None,
+    text: Collection[str] = (),
+    limits: Limits | None = None,
+    **format: str | None,
 ) -> Iterator[Chunk]:
     """The same rows as `read_table`, in memory that does not grow with the file.
 
@@ -75,7 +80,7 @@ def read_chunks(
     """
     wanted = None if needed is None else frozenset(map(fold, needed))
     as_text = set(map(fold, text))
-    with _opened(source, format, None, wanted) as opened:
+    with _opened(source, format, limits, wanted) as opened:
         survey = _Survey(opened)
         readings = {
             name: "text" if fold(name) in as_text else survey.settle(name)

@@ -13,6 +13,7 @@ from deepfm_core.data.schema import Rows
 from deepfm_core.errors import InputError
 from deepfm_core.explain import deep
 from deepfm_core.explain.samples import Data, background_of, made_up, sample_of
+from deepfm_core.metrics import sigmoid
 from deepfm_core.model.model import Model
 from deepfm_core.model.network import Embedded
 
@@ -33,6 +34,10 @@ class Attribution:
     logit: "pd.Series[float]"
     exact: bool  # For the background that was used.
     method: str
+
+    @property
+    def probability(self) -> "pd.Series[float]":
+        return pd.Series(sigmoid(self.logit), self.logit.index)
 
     @property
     def gap(self) -> "pd.Series[float]":

@@ -25,7 +25,7 @@ from deepfm_core.model.loop import Progress
 from deepfm_core.model.model import Model
 from deepfm_core.model.storage import load
 from deepfm_core.model.training import crossed_fields, read_options, stages, train_prepared
-from deepfm_core.settings import BOOSTED, COMPARED, KINDS
+from deepfm_core.settings import BOOSTED, COMPARED, CROSSED
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Comparison:
     def load(cls, folder: Path) -> "Comparison":
         record = json.loads((folder / "comparison.json").read_bytes())
         quality = pd.DataFrame(record["quality"]).set_index("kind").astype({"new_auc": float, "new_log_loss": float})
-        models = {kind: load(folder / f"{kind}.deepfm") for kind in quality.index if kind in KINDS}
+        models = {kind: load(folder / f"{kind}.deepfm") for kind in quality.index if kind != BOOSTED}
         differences = pd.DataFrame(record["differences"], columns=_DIFFERENCE)
         return cls(quality, differences, record["rows"], record["new_rows"], models)
 
@@ -91,7 +91,10 @@ def compare(
     most_parameters: int | None = None,
     **options: Any,
 ) -> Comparison:
-    """Train each kind with the same `options` (those of `train`). Only Wide & Deep gets the crosses."""
+    """Train each kind with the same `options` (those of `train`). Only Wide & Deep gets the crosses.
+
+    Its DNN can score new pairs too, so its wide side is also trained alone, as "lr-crosses".
+    """
     setup, settings = read_options(options)
     each = {
         kind: replace(settings, kind=kind, crosses=settings.crosses if kind == "wide-deep" else ()) for kind in kinds
@@ -104,6 +107,10 @@ def compare(
         data.for_kind(chosen)  # Refuses a setting before any time is spent.
     if len(np.unique(data.outcome[data.held])) < 2:
         raise InputError("The held-out rows do not have both outcomes. Hold out more, or add rows.")
+    crosses = crossed_fields(data, plan, replace(settings, kind="wide-deep", hidden=(1,)))
+    if "wide-deep" in each and crosses:
+        names = [field.name for field in data.schema.fields]
+        each[CROSSED] = replace(settings, kind="lr", crosses=tuple((names[f], names[g]) for f, g in crosses))
     models, logits, cost = {}, {}, {}
     for (kind, chosen), report in zip(each.items(), stages(len(each), progress), strict=True):
         started, own = time.perf_counter(), data.for_kind(chosen)
@@ -114,7 +121,7 @@ def compare(
         started = time.perf_counter()
         logits[BOOSTED], nodes = boosted_logits(data, settings.seed, cancel)
         cost[BOOSTED] = nodes, time.perf_counter() - started
-    new = _new_pairs(data, crossed_fields(data, plan, replace(settings, kind="wide-deep", hidden=(1,))))
+    new = _new_pairs(data, crosses)
     groups = groups_of(next(iter(models.values())), data.table, data.held)
     quality, differences = pd.DataFrame.from_dict(cost, orient="index", columns=["parameters", "seconds"]), []
     for among, prefix, rows in (("all", "", np.ones(len(new), bool)), ("new", "new_", new)):

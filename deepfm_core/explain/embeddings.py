@@ -49,17 +49,19 @@ def embeddings(model: Model, field: str, *, background: Data | Embedded | None =
 
 
 def neighbours(model: Model, field: str, value: str, *, most: int = 8) -> pd.DataFrame:
-    """The values nearest to one, by `distance` between whole vectors. Rare values are left out."""
+    """The values most like one, by the cosine `similarity` of centred vectors. Rare values are left out."""
     position = model.schema.position(field)
     one = model.schema.fields[position]
     here = one.commonest(0, (str(value),))
     if not len(here):
         raise InputError(f'"{one.name}" has no value "{value}". It has {listing(one.names[one.commonest(9)])}.')
     levels = one.listed[(one.support[one.listed] >= RARE) & (one.listed != here[0])]
-    distance = np.linalg.norm(_centred(model, position, levels) - _centred(model, position, here), axis=1)
-    nearest = np.argsort(distance, kind="stable")[:most]
+    # By direction, not distance: training shrinks every thinly seen value to the middle, near everything.
+    others, [own] = _centred(model, position, levels), _centred(model, position, here)
+    similarity = others @ own / np.maximum(np.linalg.norm(others, axis=1) * np.linalg.norm(own), 1e-30)
+    nearest = np.argsort(-similarity, kind="stable")[:most]
     index = pd.Index(one.names[levels[nearest]], name=one.name)
-    return pd.DataFrame({"distance": distance[nearest], "rows": one.support[levels[nearest]]}, index)
+    return pd.DataFrame({"similarity": similarity[nearest], "rows": one.support[levels[nearest]]}, index)
 
 
 def embedding_map(

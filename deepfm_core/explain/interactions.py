@@ -69,7 +69,7 @@ def interactions(model: Model, table: Data | None = None, *, whole: bool = True)
     )
     if whole and table is not None:
         background = background_of(model, table)
-        result["whole"] = [_whole_strength(model, sample, f, g, background) for f, g in pairs]
+        result["whole"] = [whole_strength(model, sample, f, g, background) for f, g in pairs]
     order = ["whole", "centred"]
     return result.sort_values(order, ascending=False, kind="stable", ignore_index=True)
 
@@ -191,7 +191,8 @@ def _embed_cells(model: Model, grid: Grid, *places: Ints) -> tuple[Embedded, Emb
     return left, right
 
 
-def _whole_strength(model: Model, sample: Sample, f: int, g: int, background: Embedded) -> float:
+def whole_strength(model: Model, sample: Sample, f: int, g: int, background: Embedded) -> float:
+    """The RMS of a pair's `whole` table over the rows that hold its commonest values."""
     grid = overview_grid(model, sample, f, g)
     effect = grid.per_row(whole_effect(model, grid, sample, background, every_cell=False))
     weight = sample.weight * grid.share.any(1)

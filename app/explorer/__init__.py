@@ -1,0 +1,1 @@
+"""What the pages share: who is visiting, what they hold, and how things are shown."""

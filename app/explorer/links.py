@@ -1,0 +1,123 @@
+"""Keeps the URL in step with a page's choices, so that a copied link opens the same thing.
+
+Only on a model that the host serves: nothing about a visitor's own model or table enters the URL.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import streamlit as st
+
+T = TypeVar("T")
+
+
+@dataclass
+class Link:
+    """The URL during one run of a page."""
+
+    incoming: dict[str, str] | None  # What the URL asks for, if it is news.
+    page: str
+    entry: str = ""
+    outgoing: dict[str, str] = field(default_factory=dict)
+    stale: bool = False
+
+
+def begin(page: str) -> Link:
+    state, url = st.session_state, st.query_params.to_dict()
+    last: Link | None = state.get("link")
+    # News is a link that was just opened, or the browser's Back; not a click that outran the last update.
+    moved = last is not None and url != state.get("url") and (bool(url) or last.page == page)
+    news = (last is None or moved) and not state.pop("touched", False)
+    state["link"], state["url"] = Link(url if news else None, page), url
+    return current()
+
+
+def current() -> Link:
+    link: Link = st.session_state["link"]
+    return link
+
+
+def finish(*, public: bool) -> bool:
+    """Write the URL. Returns whether the one that came in asked for something that is not there."""
+    link = current()
+    url = link.outgoing if public else {}
+    if url != st.query_params.to_dict():
+        st.query_params.from_dict(url)
+    st.session_state["url"] = url
+    return link.stale or any(not name.startswith("utm_") for name in link.incoming or ())
+
+
+def touch() -> None:
+    st.session_state["touched"] = True
+
+
+def key(name: str) -> str:
+    """Each model remembers its own choices."""
+    return f"{current().entry}/{name}"
+
+
+def put(name: str, value: Any) -> None:
+    """Set a choice from a callback, or before its widget is drawn."""
+    touch()
+    st.session_state[key(name)] = value
+
+
+def remember(name: str, default: T, parse: Callable[[str], T], spell: Callable[[T], str] = str) -> T:
+    """A choice that a link carries. `parse` raises ValueError or KeyError for text that it cannot use."""
+    link, state = current(), st.session_state
+    value = state.get(key(name), default)
+    if link.incoming is not None:
+        try:
+            value = parse(link.incoming.pop(name)) if name in link.incoming else default
+        except (ValueError, KeyError):
+            link.stale, value = True, default
+    if key(name) not in state or state[key(name)] != value:
+        state[key(name)] = value
+    if value != default:
+        link.outgoing[name] = spell(value)
+    return value  # type: ignore[no-any-return]
+
+
+def widget(name: str) -> dict[str, Any]:
+    """Keywords that tie a widget to the choice of that name."""
+    return {"key": key(name), "on_change": touch, "persist_state": "session"}
+
+
+def choice(name: str, options: Sequence[T], default: T) -> T:
+    """One of some options; the default if the last choice is no longer among them."""
+    if st.session_state.get(key(name), default) not in options:
+        st.session_state[key(name)] = default
+    return remember(name, default, {str(option): option for option in options}.__getitem__)
+
+
+def select(label: str, name: str, options: Sequence[T], default: T, show: Callable[[T], str] = str, **more: Any) -> T:
+    value = choice(name, options, default)
+    st.selectbox(label, options, format_func=show, **widget(name), **more)
+    return value
+
+
+def segments(label: str, name: str, options: dict[T, str], default: T, **more: Any) -> T:
+    value = choice(name, list(options), default)
+    st.segmented_control(label, list(options), format_func=options.__getitem__, required=True, **widget(name), **more)
+    return value
+
+
+def several(
+    label: str,
+    name: str,
+    options: Sequence[str],
+    default: Sequence[str] = (),
+    show: Callable[[str], str] = str,
+    **more: Any,
+) -> list[str]:
+    def parse(text: str) -> list[str]:
+        chosen = text.split("\n") if text else []
+        if not set(chosen) <= set(options) or len(chosen) > more.get("max_selections", len(chosen)):
+            raise KeyError(text)
+        return chosen
+
+    st.session_state[key(name)] = [value for value in st.session_state.get(key(name), default) if value in options]
+    value = remember(name, list(default), parse, "\n".join)
+    st.multiselect(label, options, format_func=show, select_all=False, **widget(name), **more)
+    return value
