@@ -1,0 +1,1 @@
+web: DEEPFM_HOSTED=1 streamlit run app --server.port "$PORT" --server.address "${DEEPFM_ADDRESS:-0.0.0.0}" --server.allowedHosts "${DEEPFM_DOMAIN:-*}" --server.headless true --logger.hideWelcomeMessage true
