@@ -1,0 +1,91 @@
+import io
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from tables import shop, trained
+
+import deepfm_core as dfm
+from deepfm_core.cli import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    shop().to_csv("shop.csv", index=False)
+    trained().save("shop.deepfm")
+    return lambda line: (main(line.split()), *capfd.readouterr())
+
+
+def test_train_then_evaluate(run):
+    code, out, err = run(
+        "train shop.csv --label bought -o m.deepfm --drop likes,joined --hidden 8,4 --types spend=scaled "
+        "--noun customer"
+    )
+    model = dfm.load("m.deepfm")
+    expected = dfm.train(shop(), "bought", drop=["likes", "joined"], hidden=(8, 4), types={"spend": "scaled"})
+    assert (code, model.words.nouns, model.training) == (0, "customers", expected.training)
+    assert "Training 100%" in err
+    assert f"AUC {model.training.held_out.auc:.4f}" in out
+    out = run("evaluate m.deepfm shop.csv")[1]
+    assert "600 rows held out" in out
+    assert f"{model.training.held_out.auc:.4f}" in out
+
+
+def test_score_keeps_rows_order_and_cells(run):
+    table = shop(50, seed=1).assign(code="007", probability="1.50", note="=1+1", plan=["Pro", "Gold"] * 25)
+    table.iloc[:, ::-1].rename(columns={"city": "CITY"}).to_csv("new.csv", index=False)
+    code, out, err = run("score shop.deepfm new.csv")
+    scored = pd.read_csv(io.StringIO(out), dtype=str)
+    assert code == 0
+    assert scored[["code", "probability", "note"]].drop_duplicates().to_numpy().tolist() == [["007", "1.50", "'=1+1"]]
+    assert scored["deepfm_probability"].astype(float).tolist() == pytest.approx(
+        trained().score(table)["probability"].tolist()
+    )
+    assert '"plan": unseen or too rare to learn in 50.00% of rows' in err
+
+
+def test_columns_and_compare(run):
+    assert "likes   yes   tags" in run("columns shop.csv --label bought")[1]
+    code, out, _ = run("compare shop.csv --label bought --kinds lr,fm -o models")
+    assert code == 0
+    assert all(name in out for name in ("Logistic regression", "Boosted trees", "±"))
+    assert not dfm.load("models/fm.deepfm").has_deep
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train nothing.csv --label y -o m", "nothing.csv"),
+        ("train shop.csv --label nope -o m", 'lacks the column "nope"'),
+        ("train shop.csv --label city -o m", "Say which count as positive"),
+        ("train shop.csv --label bought -o shop.csv", "one of the inputs"),
+        ("train shop.csv --label bought -o m --hidden wide", "hidden must be"),
+        ("score shop.csv shop.csv", "not a DeepFM Explorer model"),
+        ("score shop.deepfm shop.deepfm", "shop.deepfm"),
+        ("score shop.deepfm shop.csv -o shop.csv", "one of the inputs"),
+        ("report shop.deepfm shop.csv -o nowhere/r.html", "does not exist"),
+        ("compare shop.csv --label bought --kinds xgboost", "kind cannot be"),
+        ("app missing.deepfm", "Cannot open"),
+    ],
+)
+def test_bad_input_gives_the_cause_and_changes_nothing(run, tmp_path, line, message):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    code, _, err = run(line)
+    assert code == 1
+    assert message in err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "deepfm_core", "train", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "--label" in done.stdout
+    assert not {line.split()[-1] for line in done.stderr.splitlines()} & {"torch", "pandas", "numpy", "pyarrow"}
