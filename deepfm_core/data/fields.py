@@ -184,7 +184,7 @@ class Field:
 def date_part(cells: "pd.Series[Any]", part: str) -> "pd.Series[Any]":
     times = parse_times(cells)
     if part == "elapsed":
-        return (times.dt.as_unit("ms") - pd.Timestamp(0).as_unit("ms")).dt.total_seconds()
+        return pd.Series((times.to_numpy("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "s"))
     number = times.dt.month - 1 if part == "month" else times.dt.hour if part == "hour" else times.dt.day_of_week
     names: pd.Series[Any] = pd.Series(
         pd.Categorical.from_codes(number.fillna(-1).astype(int), pd.Index(DATE_PARTS[part]))
