@@ -6,8 +6,10 @@ import streamlit as st
 from explorer import shell
 from explorer.pages import PAGES, path_of
 
-st.set_page_config("DeepFM Explorer", ":material/hub:", layout="wide", initial_sidebar_state=250)
-st.logo(str(Path(__file__).with_name("logo.svg")))
+# A Material icon in the tab would be fetched from Google.
+icon, logo = (str(Path(__file__).with_name(name)) for name in ("icon.svg", "logo.svg"))
+st.set_page_config("DeepFM Explorer", icon, layout="wide", initial_sidebar_state=250)
+st.logo(logo, icon_image=icon)
 pages = [
     st.Page(
         path_of(name),

@@ -46,9 +46,9 @@ def _alike(study: Study, _: Case) -> Told:
     field = study.field_to_map()
     said = [
         sentences.alike(study, field),
-        "Values that sit close together combine with the other fields in similar ways.",
+        "Values on the same side of the centre combine with the other fields in similar ways.",
     ]
-    return said, figures.embedding_map(study.model, study.map((field,)))
+    return said, figures.embedding_map(study.model, study.map((field,)), find=study.most_alike(field))
 
 
 def _combinations(study: Study, _: Case) -> Told:

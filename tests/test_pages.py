@@ -177,3 +177,19 @@ def test_retrain_a_demo_compare_and_delete(start):
     visit(app, "train").segmented_control(key="source").set_value("Your models").run()
     check(button(app, "Delete it and its table for good").click().run())
     assert "Will this flight be late" in words(visit(app, "overview"))
+
+
+@pytest.mark.parametrize(
+    ("user", "admitted"),
+    [
+        ({}, False),
+        ({"is_logged_in": True, "email": "a@other.example"}, False),
+        ({"is_logged_in": True, "email": "a@firm.example", "email_verified": False}, False),
+        ({"is_logged_in": True, "email": "A@Firm.example"}, True),
+    ],
+)
+def test_a_login_admits_only_those_named(start, monkeypatch, user, admitted):
+    monkeypatch.setattr(st, "user", user)
+    app = start(LOGIN="@firm.example").run()
+    assert not app.exception
+    assert ("Will this flight be late" in words(app)) == admitted

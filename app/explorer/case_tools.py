@@ -40,7 +40,7 @@ def _fewest_changes(entry: Entry, case: Case, rows: Rows, result: Attribution) -
         alter = links.several("Columns that may change", "alter", model.columns, default, model.label, max_selections=8)
     usual = min(max(round(100 * (study.rate() or 0.5), 1), 0.1), 99.9)
     threshold = right.number_input("Threshold (%)", 0.01, 99.99, usual, 1.0, "%g", key=links.key("threshold")) / 100
-    side = f"{'below' if now >= threshold else 'to or above'} {100 * threshold:g}%"
+    side = f"{'to below' if now >= threshold else 'to at least'} {100 * threshold:g}%"
     ways = study.fewest_changes(rows, threshold, alter)
     if not ways:
         say(

@@ -21,6 +21,8 @@ class Link:
     entry: str = ""
     outgoing: dict[str, str] = field(default_factory=dict)
     stale: bool = False
+    drawn: set[str] = field(default_factory=set)  # Keys of the widgets of this run,
+    standing: set[str] = field(default_factory=set)  # and of those that the browser already shows.
 
 
 def begin(page: str) -> Link:
@@ -28,8 +30,9 @@ def begin(page: str) -> Link:
     last: Link | None = state.get("link")
     # News is a link that was just opened, or the browser's Back; not a click that outran the last update.
     moved = last is not None and url != state.get("url") and (bool(url) or last.page == page)
-    news = (last is None or moved) and not state.pop("touched", False)
-    state["link"], state["url"] = Link(url if news else None, page), url
+    news = not state.pop("touched", False) and (last is None or moved)
+    standing = last.drawn if last and last.page == page else set()
+    state["link"], state["url"] = Link(url if news else None, page, standing=standing), url
     return current()
 
 
@@ -81,6 +84,9 @@ def remember(name: str, default: T, parse: Callable[[str], T], spell: Callable[[
 
 def widget(name: str) -> dict[str, Any]:
     """Keywords that tie a widget to the choice of that name."""
+    if key(name) not in current().standing:  # A widget that has just appeared shows only a value set in this run.
+        st.session_state[key(name)] = st.session_state[key(name)]
+    current().drawn.add(key(name))
     return {"key": key(name), "on_change": touch, "persist_state": "session"}
 
 

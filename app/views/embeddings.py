@@ -46,14 +46,14 @@ with controls:
         )
 
 result = study.map(fields, method, dimensions, found)
-points = result.points
+points, marked = result.points, found or study.most_alike(name)
 colour = points["field"].map(model.label) if fields[1:] else None
 if colour_by:
     colour = points["value"].map(study.typical_of(name, colour_by)).rename(model.label(colour_by))
 with answer:
     say(sentences.alike(study, name))
 with picture:
-    figure = figures.embedding_map(model, result, colour=colour, find=found[0] if found else None)
+    figure = figures.embedding_map(model, result, colour=colour, find=marked)
     chart(figure, "Map of the field's values", config={"displayModeBar": "hover"})
     hidden = f" {result.left_out:,} less frequent values are not drawn; search to see one." if result.left_out else ""
     aside(
@@ -64,7 +64,7 @@ with picture:
 own = points[points["field"] == name]
 if len(own) > 1:
     with near:
-        centre = own[own["value"].isin(found)] if found else own.nlargest(1, "rows")
+        centre = (own[own["value"].isin(marked)] if marked else own).nlargest(1, "rows")
         value = centre["value"].iloc[0]
         st.markdown(f"**Most like {literal(value)}**")
         if centre["rare"].iloc[0]:

@@ -7,6 +7,7 @@ from explorer.workspace import workspace
 
 from deepfm_core import figures
 from deepfm_core.explain import sentences
+from deepfm_core.explain.evaluation import SCOPES
 
 entry = shell.entry()
 study, model = entry.study, entry.study.model
@@ -16,11 +17,7 @@ if study.sample is None:
     raise Halt
 say(sentences.branches(study))
 result = study.branches()
-basis = (
-    f"{len(result.terms):,} of the {study.evaluation.basis}"
-    if study.evaluation
-    else f"{len(result.terms):,} rows of the table"
-)
+basis = f"{len(result.terms):,} rows {SCOPES[study.evaluation.scope] if study.evaluation else 'of the table'}"
 
 left, right = st.columns([3, 2], gap="large")
 with right if model.has_deep else left:

@@ -36,6 +36,8 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
             help="Marked with a cross. Estimating such pairs is what an FM is for.",
             **links.widget("unseen"),
         )
+        crowded = len(model.fields) > MOST_FIELDS
+        every = crowded and st.toggle("Show every field in the overview", key=links.key("every"))
         also = (
             find_values(literal(f"Also show, of {model.label(a)}"), "show", model, a, most=8),
             find_values(literal(f"Also show, of {model.label(b)}"), "show", model, b, most=8),
@@ -55,7 +57,7 @@ def wait_for_whole() -> None:
     aside("The whole model's overview is being worked out. Meanwhile this shows the FM's, centred.")
 
 
-left, right = st.columns([2, 3], gap="medium")
+left, right = (st.container(), st.container()) if every else st.columns([4, 5], gap="medium")
 with left:
     strengths = study.whole_interactions_if_ready() if view == "whole" else None
     figure = figures.field_heatmap(
@@ -63,6 +65,7 @@ with left:
         study.fm_interactions() if strengths is None else strengths,
         "centred" if strengths is None and view == "whole" else view,
         (a, b),
+        60 if every else MOST_FIELDS,
     )
     chart(
         figure,
@@ -73,7 +76,7 @@ with left:
     )
     if view == "whole" and strengths is None:
         wait_for_whole()
-    shown = f" These are the {MOST_FIELDS} fields with the strongest pairs." if len(model.fields) > MOST_FIELDS else ""
+    shown = f" These are the {MOST_FIELDS} fields with the strongest pairs." if crowded and not every else ""
     aside(f"How much each pair of fields typically moves the score, in log-odds. Click a cell to open it.{shown}")
 with right:
     pair = study.pair(a, b, view, also)

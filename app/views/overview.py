@@ -20,10 +20,10 @@ with left:
     say(sentences.importance(study))
     chart(figures.importance(model, study.importance()), "Each column's share of the influence on the score")
 with right:
-    with st.container(height=48, border=False, horizontal=True, vertical_alignment="center"):
+    with st.container(height=48, border=False, horizontal=True, wrap=False, vertical_alignment="center"):
         section("How does it matter?")
         fields = study.ranked_fields()
-        field = links.select("Field", "field", fields, fields[0], model.label, label_visibility="collapsed", width=220)
+        field = links.select("Field", "effect", fields, fields[0], model.label, label_visibility="collapsed", width=170)
     say(sentences.effect(study, field))
     planted = truth.main.get(field) if (truth := study.truth()) else None
     chart(figures.effects(model, study.effects(field), planted), "The score for each value of the chosen field")

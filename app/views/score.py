@@ -35,11 +35,12 @@ with picture:
         "Exact Shapley values"
         if result.exact
         else "Shapley values, the DNN's part sampled (standard errors up to "
-        f"{result.errors.to_numpy().max():.3f} log-odds)"
+        f"{result.errors.to_numpy().max():.1g} log-odds)"
     )
     typical = "rows of the table" if study.sample is not None else "made-up rows"
     aside(
-        f"Orange raises the score and blue lowers it. {how}, against {len(study.background().ids)} typical {typical}."
+        "The typical case has the average log-odds, so it can differ from the overall rate. Orange raises "
+        f"the score and blue lowers it. {how}, against {len(study.background().ids)} typical {typical}."
     )
 
 for title, tool in case_tools.TOOLS.items():

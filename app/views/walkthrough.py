@@ -18,14 +18,15 @@ with st.container(horizontal=True, vertical_alignment="center"):
     aside(f"{study.model.words.title} · Step {number} of {len(STEPS)}")
     st.space("stretch")
     link_to(step.page, f"More on the {PAGES[step.page][0]} page")
-    st.button(
+    buttons = st.container(horizontal=True, width="content", wrap=False)
+    buttons.button(
         "Back",
         disabled=number == 1,
         on_click=links.put,
         args=("step", number - 1),
         shortcut="Left",
     )
-    st.button(
+    buttons.button(
         "Next",
         type="primary",
         disabled=step is STEPS[-1],

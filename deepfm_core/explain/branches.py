@@ -33,6 +33,7 @@ class Branches:
     def disagreements(self, most: int = 10) -> pd.DataFrame:
         """The rows where the FM and the DNN pull furthest apart."""
         pulls = pd.DataFrame({"fm": self.terms["linear"] + self.terms["pairwise"], "dnn": self.terms["deep"]})
+        pulls = pulls[~pulls.round(5).duplicated()]
         return pulls.loc[(pulls["fm"] * pulls["dnn"]).nsmallest(most).index]
 
     def _repr_html_(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from deepfm_core.data.fields import FIRST
 from deepfm_core.data.keys import Floats, Ints, keyed
 from deepfm_core.errors import InputError, listing
 from deepfm_core.explain.centring import mean_vector
@@ -62,6 +63,21 @@ def neighbours(model: Model, field: str, value: str, *, most: int = 8) -> pd.Dat
     nearest = np.argsort(-similarity, kind="stable")[:most]
     index = pd.Index(one.names[levels[nearest]], name=one.name)
     return pd.DataFrame({"similarity": similarity[nearest], "rows": one.support[levels[nearest]]}, index)
+
+
+def most_alike(model: Model, field: str) -> tuple[str, ...]:
+    """The two most similar of a field's twelve commonest values; none if no two are clearly so."""
+    position = model.schema.position(field)
+    one = model.schema.fields[position]
+    levels = one.commonest(12)
+    levels = levels[(one.support[levels] >= max(RARE, one.support[levels].max(initial=0) / 10)) & (levels >= FIRST)]
+    vectors = _centred(model, position, levels)
+    # Vectors much shorter than this have no direction to speak of.
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 0.02)
+    similarity = np.triu(vectors @ vectors.T, 1)
+    if similarity.max(initial=0) < 0.35:
+        return ()
+    return tuple(one.names[levels[list(np.unravel_index(similarity.argmax(), similarity.shape))]])
 
 
 def embedding_map(

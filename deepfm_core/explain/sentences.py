@@ -13,7 +13,7 @@ from deepfm_core.errors import NO_SKILL
 from deepfm_core.explain.attribution import Attribution
 from deepfm_core.explain.cases import Case
 from deepfm_core.explain.comparison import Comparison
-from deepfm_core.explain.embeddings import RARE, neighbours
+from deepfm_core.explain.embeddings import RARE
 from deepfm_core.explain.evaluation import Confusion
 from deepfm_core.explain.study import Study
 from deepfm_core.metrics import sigmoid
@@ -131,19 +131,9 @@ def alike(study: Study, field: str) -> str:
     model = study.model
     if not study.skilful:
         return NO_FINDING
-    points = study.map((field,)).points
-    common = points[~points["rare"] & (points["rows"] >= points["rows"].max() / 10)].nlargest(12, "rows")["value"]
-    if len(common) < 3:
-        return f"{model.label(field)} has too few common values to say which behave alike."
-    near = {value: neighbours(model, field, value, most=1000)["similarity"] for value in common}
-    pairs = sorted((similarity, a, str(b)) for a in near for b, similarity in near[a].items() if b in near)
-    (_, c, d), (most, a, b) = pairs[0], pairs[-1]
-    place = points.set_index("value").loc[[a, b], ["x", "y"]].to_numpy()
-    if most < 0.4 or np.abs(place).max() < 0.02:  # Vectors this short have no direction to speak of.
+    if not (pair := study.most_alike(field)):
         return f"No two common values of {model.label(field)} stand out as alike."
-    return (
-        f"Among common values of {model.label(field)}, the model treats {a} and {b} most alike, and {c} and {d} least."
-    )
+    return f"Among the common values of {model.label(field)}, the model treats {series(pair)} most alike."
 
 
 def finding(model: Model, row: Any) -> str:

@@ -16,6 +16,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 import numpy as np
 import pandas as pd
 
+from deepfm_core.data.fields import Field
 from deepfm_core.data.schema import Rows
 from deepfm_core.data.simulate import Truth
 from deepfm_core.errors import InputError
@@ -142,6 +143,10 @@ class Study:
         )
 
     @remembered
+    def most_alike(self, field: str) -> tuple[str, ...]:
+        return embeddings.most_alike(self.model, field) if self.skilful else ()
+
+    @remembered
     def typical_of(self, field: str, column: str) -> "pd.Series[Any]":
         assert self.sample is not None
         assert self.table is not None
@@ -152,7 +157,12 @@ class Study:
         """A field whose map is worth a look: an important one with many well-learned values."""
         fields = [self.model.schema.fields[self.model.schema.position(name)] for name in self.ranked_fields()]
         learned = {field.name: (field.support >= embeddings.RARE).sum() for field in fields}
-        return max(fields, key=lambda f: (learned[f.name] >= 5 and not f.ordered, min(learned[f.name], 5))).name
+
+        def worth(field: Field) -> tuple[bool, bool, int]:
+            many = learned[field.name] >= 5
+            return many and bool(self.most_alike(field.name)), many and not field.ordered, min(learned[field.name], 5)
+
+        return max(fields, key=worth).name
 
     @remembered
     def fm_interactions(self) -> pd.DataFrame:
@@ -165,7 +175,7 @@ class Study:
     @property
     def whole_is_quick(self) -> bool:
         sizes = [min(len(field.listed), interactions.MOST_VALUES) for field in self.model.schema.fields]
-        cells = sum(min(a * b, interactions.MOST_CELLS) + 150 for a, b in combinations(sizes, 2))
+        cells = sum(min(a * b, interactions.MOST_CELLS) + 70 for a, b in combinations(sizes, 2))
         return self.sample is not None and cells <= _QUICK_CELLS
 
     def whole_interactions_if_ready(self) -> pd.DataFrame | None:

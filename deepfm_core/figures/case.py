@@ -54,7 +54,7 @@ def explanation(model: Model, result: Attribution, case: Mapping[str, Any], most
         "marker": {"color": np.where(parts["values"] > 0, UP, DOWN)},
         "textposition": "outside",
         "cliponaxis": False,
-        "text": [f"{100 * step:+.{decimals}f}".replace("-", "−") for step in np.diff(path)],
+        "text": [f"{100 * step:+.{decimals}f} pts".replace("-", "−") for step in np.diff(path)],
         **hover(
             f"<b>{text(name)}</b><br>{row['values']:+.3f} log-odds"
             + (f" ± {row['errors']:.3f}" if row["errors"] else "")
@@ -67,9 +67,9 @@ def explanation(model: Model, result: Attribution, case: Mapping[str, Any], most
         "text": [f"<b>{percent(path[0])}</b>", f"<b>{percent(final)}</b>"], "textposition": "middle right",
         "marker": {"size": 13, "color": [GREY, ACCENT]}, "cliponaxis": False,
     }  # fmt: skip
-    pad = max(np.ptp(path), 0.001) * 0.2
+    pad = max(np.ptp(path), 0.001) * 0.25
     x = {
-        "title": f"{text(chance(model.words), 48)} (steps in points)",
+        "title": text(chance(model.words), 60),
         "tickformat": ".2~%",
         "range": [path.min() - pad, path.max() + pad],
     }

@@ -15,13 +15,13 @@ _LABEL = 20  # Characters.
 
 
 def embedding_map(
-    model: Model, result: EmbeddingMap, *, colour: "pd.Series[Any] | None" = None, find: str | None = None
+    model: Model, result: EmbeddingMap, *, colour: "pd.Series[Any] | None" = None, find: tuple[str, ...] = ()
 ) -> go.Figure:
-    """Sized by rows and coloured by effect, or by `colour` (one entry per point). `find` rings a value."""
+    """Sized by rows and coloured by effect, or by `colour` (one entry per point). `find` rings values."""
     points = result.points.copy()
     axes = [name for name in "xyz" if name in points]
     points["size"] = 7 + (20 if len(points) < 60 else 12) * np.sqrt(points["rows"] / points["rows"].max())
-    points["found"] = points["value"] == find
+    points["found"] = points["value"].isin(find)
     points["place"] = _place_labels(points)
     points["hover"] = [
         f"<b>{text(p.value)}</b><br>{text(model.label(str(p.field)))}<br>{p.rows:,} training rows<br>Effect: "
@@ -42,6 +42,7 @@ def embedding_map(
             ],
             "textposition": [place or "top center" for place in some["place"]],
             "textfont": {"size": 12},
+            **({"cliponaxis": False} if len(axes) == 2 else {}),
             "marker": {
                 "size": some["size"] / (len(axes) - 1),
                 "opacity": 1,
@@ -100,9 +101,9 @@ def _place_labels(points: pd.DataFrame) -> list[str]:
     pixels = np.column_stack(
         [np.interp(points[a], _reach(points[a]), [0, size]) for a, size in (("x", _WIDTH), ("y", _HEIGHT))]
     )
-    order = np.lexsort((-points["rows"], ~points["found"]))[:60]
+    order = np.lexsort((-points["rows"], ~points["found"]))[:120]
     radii = points["size"].to_numpy() / 2
-    boxes = [(*pixels[i], radii[i] * 0.8, radii[i] * 0.8) for i in order[:25]]  # Centre and half sizes.
+    boxes = [(*pixels[i], radii[i] * 0.8, radii[i] * 0.8) for i in order]  # Centre and half sizes.
     places = [""] * len(points)
     for i in order:
         half = 3.5 * min(len(points["value"].iloc[i]), _LABEL) + 2

@@ -23,14 +23,16 @@ from deepfm_core.figures.style import (
 )
 from deepfm_core.model.model import Model
 
-MOST_FIELDS = 20
+MOST_FIELDS = 12
 MOST_VALUES = 24
 
 
-def field_heatmap(model: Model, strengths: pd.DataFrame, view: str, chosen: tuple[str, str] | None = None) -> go.Figure:
+def field_heatmap(
+    model: Model, strengths: pd.DataFrame, view: str, chosen: tuple[str, str] | None = None, most: int = MOST_FIELDS
+) -> go.Figure:
     """From `dfm.interactions`. A click reports `customdata`: the two fields' positions in `model.fields`."""
     ranked = strengths.sort_values(view, ascending=False)[["field_a", "field_b"]].to_numpy().ravel()
-    kept = list(dict.fromkeys([*(chosen or ()), *ranked]))[:MOST_FIELDS]
+    kept = list(dict.fromkeys([*(chosen or ()), *ranked]))[:most]
     names = [name for name in model.fields if name in kept]
     pairs = strengths[strengths["field_a"].isin(names) & strengths["field_b"].isin(names)]
     a, b = (pd.Index(names).get_indexer(pd.Index(pairs[side])) for side in ("field_a", "field_b"))
@@ -46,7 +48,7 @@ def field_heatmap(model: Model, strengths: pd.DataFrame, view: str, chosen: tupl
         "xgap": 2,
         "ygap": 2,
         "hoverinfo": "skip",
-        "showscale": len(names) > 9,
+        "showscale": len(names) > MOST_FIELDS,
         "colorbar": colour_bar("Typical size (log-odds)"),
     }
     # A heatmap reports no clicks, so invisible points lie over its cells.
@@ -54,11 +56,11 @@ def field_heatmap(model: Model, strengths: pd.DataFrame, view: str, chosen: tupl
         "type": "scatter",
         "mode": "markers" if len(names) > 9 else "markers+text",
         "text": [f"{x:.2f}".removeprefix("0") for x in pairs[view]],
-        "textfont": {"color": np.where(pairs[view] > 0.6 * cells["zmax"], "#ffffff", GREY)},
+        "textfont": {"color": np.where(pairs[view] > 0.8 * cells["zmax"], "#ffffff", GREY), "weight": 600},
         "x": a,
         "y": b - 1,
         "customdata": positions[np.column_stack([a, b])].tolist(),
-        "marker": {"symbol": "square", "size": 280 / len(names), "color": "rgba(0,0,0,0)"},
+        "marker": {"symbol": "square", "size": max(280 / len(names), 12), "color": "rgba(0,0,0,0)"},
         **hover(
             f"{text(labels[i])} × {text(labels[j])}<br>{z[j, i]:.2f} log-odds<br>Click to open"
             for i, j in zip(a, b, strict=True)
@@ -78,13 +80,13 @@ def field_heatmap(model: Model, strengths: pd.DataFrame, view: str, chosen: tupl
             }
         ]
     x = named_axis(
-        labels[:-1], most=18, range=[-0.5, len(names) - 1.5], **({"tickangle": -90} if len(names) > 10 else {})
+        labels[:-1], most=18, range=[-0.5, len(names) - 1.5], **({"tickangle": -90} if len(names) > 7 else {})
     )
     return figure(
         [cells, targets],
         x=x,
         y=rows_axis(labels[1:], most=18),
-        height=410,
+        height=max(410, 130 + 17 * len(names)),
         shapes=shapes,
         hoverdistance=-1 if len(names) < 4 else 20,
     )

@@ -55,7 +55,7 @@ def importance(model: Model, table: pd.DataFrame, most: int = 12) -> go.Figure:
             for name, size in zip(labels, table["importance"], strict=True)
         ),
     }
-    x = {"title": "Share of all influence on the score", "tickformat": ".0%", "range": [0, table["share"].max() * 1.2]}
+    x = {"title": "Share of influence on the score", "tickformat": ".0%", "range": [0, table["share"].max() * 1.2]}
     return figure([bars], x=x, y=rows_axis(labels), height=min(110 + 40 * len(table), 350))
 
 

@@ -84,7 +84,7 @@ def slices(table: pd.DataFrame, overall: float, most: int = 20) -> go.Figure:
         table["auc_margin"],
         ACCENT,
         lines,
-        "AUC, with its 95% interval (dotted: all rows)",
+        "AUC (95% range; dotted: all rows)",
         overall,
     )
 
@@ -94,7 +94,7 @@ def comparison(table: pd.DataFrame) -> go.Figure:
     colours = table["verdict"].map({"better": UP, "worse": DOWN}).fillna(GREY)
     reference = TITLES[table.index[table["verdict"] == "reference"][0]]
     lines = (f"AUC {row.auc:.4f}<br>{row.verdict}" for row in _records(table))
-    title = text(f"AUC less that of {reference}, with its 95% interval")
+    title = text(f"AUC minus {reference}'s (95% range)")
     return _intervals(
         table.index.map(TITLES), table["difference"].fillna(0), table["margin"].fillna(0), colours, lines, title, 0
     )

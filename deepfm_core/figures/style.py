@@ -1,6 +1,7 @@
 """Colours and layout that every chart shares. Greys are translucent, so they suit light and dark alike."""
 
 import html
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,7 +16,7 @@ DIVERGING = [
     (0, "rgba(24,104,190,1)"), (0.25, "rgba(70,145,215,0.62)"), (0.5, "rgba(150,150,150,0.13)"),
     (0.75, "rgba(235,125,65,0.62)"), (1, "rgba(208,72,14,1)"),
 ]  # fmt: skip
-SEQUENTIAL = [(0, "rgba(91,110,225,0.07)"), (1, "rgba(91,110,225,1)")]
+SEQUENTIAL = [(0, "rgba(91,110,225,0.06)"), (0.65, "rgba(91,110,225,0.36)"), (1, "rgba(91,110,225,1)")]
 CATEGORICAL = ("#5b6ee1", "#d65f9e", "#3aa7c9", "#79a838", "#b9763f", "#c94f4f", "#4d8f74", "#9a8fb5")
 CONFIG = {"displaylogo": False, "showSendToCloud": False, "displayModeBar": False, "responsive": True}
 ON_TOP = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"}
@@ -73,6 +74,8 @@ def figure(
             {"automargin": True, "zeroline": False, "gridcolor": FAINT, "fixedrange": True} | given | {"title": title}
         )
 
+    if y.get("tickmode") == "array" and x.get("title"):  # Names down the side leave a phone little room for it.
+        x = x | {"title": "<br>".join(textwrap.wrap(x["title"], 32, break_long_words=False))}
     base = {
         "xaxis": axis(x), "yaxis": axis(y), "height": height, "showlegend": False, "legend": ON_TOP,
         "margin": {"l": 8, "r": 8, "t": 12, "b": 8}, "hoverlabel": {"align": "left"},

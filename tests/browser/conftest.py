@@ -8,7 +8,7 @@ from driving import CHROMIUM, chromium, server
 def browser():
     if not CHROMIUM:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH. Install it, or set CHROMIUM.")
-    with chromium("--host-resolver-rules=MAP *.example 127.0.0.1") as browser:
+    with chromium() as browser:
         yield browser
 
 
@@ -26,7 +26,7 @@ def visitor(browser):
     def visit(url, **options):
         contexts.append(browser.new_context(viewport={"width": 1366, "height": 768}, **options))
         page = contexts[-1].new_page()
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(25_000)
         origin = "/".join(url.split("/")[:3])
         page.on(
             "request",

@@ -20,14 +20,16 @@ CHROMIUM = (
     or shutil.which("chromium-browser")
     or shutil.which("google-chrome")
 )
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=25_000)
 
 
 @contextmanager
-def chromium(*flags):
+def chromium():
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    # Names under .example stand for a host's domain; no other name resolves.
+    names = "--host-resolver-rules=MAP *.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*quiet, *flags])
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*quiet, names])
 
 
 @contextmanager
@@ -76,7 +78,9 @@ def box(page, label):
 
 
 def choose(page, label, value):
-    box(page, label).get_by_role("combobox").fill(value)
+    field = box(page, label).get_by_role("combobox")
+    field.click()
+    field.fill(value)
     page.get_by_role("option").filter(has_text=value).first.click()
 
 
@@ -85,7 +89,7 @@ def upload(page, path, which=0):
 
 
 def download(page, label, folder):
-    with page.expect_download(timeout=60_000) as waiting:
+    with page.expect_download(timeout=25_000) as waiting:
         page.get_by_role("button", name=label).click()
     path = folder / waiting.value.suggested_filename
     waiting.value.save_as(path)

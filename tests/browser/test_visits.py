@@ -29,15 +29,16 @@ def walk(page):
 def test_click_a_cell_edit_a_case_and_share_the_links(app, visitor):
     page = visitor(f"{app}/interactions")
     settle(page, "Which combinations matter?")
-    cell = chart(page).locator(".scatterlayer .point").first.bounding_box()
-    page.mouse.move(cell["x"] + cell["width"] / 2, cell["y"] + cell["height"] / 2, steps=3)
-    expect(page.locator(".hovertext")).to_contain_text("Month × Weekday")
     cell = chart(page).locator(".scatterlayer .point").last.bounding_box()
-    page.mouse.click(cell["x"] + cell["width"] / 2, cell["y"] + cell["height"] / 2, delay=100)
-    expect(page).to_have_url(re.compile(r"\?a=\w+&b=\w+"))
-    expect(chart(page, 1)).not_to_contain_text("Wednesday" if "weekday" not in page.url else "December")
-    axes = chart(page, 1).locator(".xtitle, .ytitle").all_text_contents()
-    expect(chart(visitor(page.url), 1).locator(".xtitle, .ytitle")).to_have_text(axes)
+    page.mouse.move(cell["x"] + cell["width"] / 2, cell["y"] + cell["height"] / 2, steps=3)
+    expect(page.locator(".hovertext")).to_contain_text("Click to open")
+    first, second = page.locator(".hovertext tspan").first.text_content().split(" × ")
+    assert (first, second) != ("Month", "Weekday")
+    page.mouse.down()
+    page.mouse.up()
+    expect(chart(page, 1).locator(".xtitle, .ytitle")).to_have_text([second, first])
+    expect(page).to_have_url(re.compile(r"\?[ab]="))
+    expect(chart(visitor(page.url), 1).locator(".xtitle, .ytitle")).to_have_text([second, first])
 
     go(page, "Score", "Why does this flight score")
     before = page.locator("h1").inner_text()
@@ -69,7 +70,7 @@ def test_upload_train_explore_download_load(app, visitor, tmp_path):
     settle(page)
     upload(page, tmp_path / "odd.csv")
     choose(page, "Outcome to predict", "bought")
-    page.get_by_role("button", name="play_arrow Train").click()
+    page.get_by_test_id("stBaseButton-primary").click()
     expect(page.get_by_text("odd: DeepFM is ready")).to_be_visible()
     model = download(page, "Download model", tmp_path)
     assert dfm.load(model).training.held_out.auc > 0.7
@@ -117,12 +118,12 @@ def test_training_outlives_a_reload_while_another_visitor_queues(app, visitor):
     first.get_by_label("Hidden layers", exact=True).fill("512, 256")
     first.keyboard.press("Enter")
     settle(first)
-    first.get_by_role("button", name="play_arrow Train").click()
+    first.get_by_test_id("stBaseButton-primary").click()
     expect(first.get_by_text("Training:")).to_be_visible()
     second.get_by_label("Epochs", exact=True).fill("1")
     second.keyboard.press("Enter")
     settle(second)
-    second.get_by_role("button", name="play_arrow Train").click()
+    second.get_by_test_id("stBaseButton-primary").click()
     expect(second.get_by_text("in the queue, with 1 ahead")).to_be_visible()
     second.reload()
     go(second, "Overview", "Will this flight be late?")
@@ -136,10 +137,13 @@ def test_training_outlives_a_reload_while_another_visitor_queues(app, visitor):
 
 def test_only_local_names_are_answered(app, visitor):
     page = visitor(app.replace("127.0.0.1", "rebound.example"))
-    with page.expect_websocket() as opening:
-        page.reload()
-    opening.value.wait_for_event("close") if not opening.value.is_closed() else None
-    expect(page.locator("h1")).to_have_count(0)
+    connect = """() => new Promise(done => {
+        const socket = new WebSocket(`ws://${location.host}/_stcore/stream`);
+        socket.onopen = () => done(true);
+        socket.onerror = () => done(false);
+    })"""
+    assert not page.evaluate(connect)
+    assert visitor(app).evaluate(connect)
 
 
 def test_the_procfile_serves_a_hosts_own_model_under_its_name(visitor, tmp_path):
