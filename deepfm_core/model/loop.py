@@ -1,28 +1,35 @@
-"""The training loop."""
+"""The training loop: find out on the validation rows how long to train, then learn from those rows as well."""
 
-import copy
 import math
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from deepfm_core.data.fields import FIRST, MISSING, OTHER
-from deepfm_core.data.keys import Floats
+from deepfm_core.data.keys import Floats, Ints
 from deepfm_core.data.prepare import Prepared
 from deepfm_core.errors import Cancelled, InputError
 from deepfm_core.metrics import auc, log_loss_influence, log_odds
+from deepfm_core.model.calibration import best_factor, cross_calibrated, stretch
+from deepfm_core.model.learner import Learner
 from deepfm_core.model.model import Check, Model
 from deepfm_core.model.network import Network
-from deepfm_core.model.noise import TrainingNoise
 from deepfm_core.settings import Settings
 
-PATIENCE = 4
+PATIENCE = 2  # Passes without progress that end the search,
+PATIENT_STEPS = 200  # if they come to at least this many steps.
+PROGRESS = 2e-4  # The least fall in validation loss that counts.
+AFRESH = 40_000  # With fewer rows than this, the last stage starts again from nothing.
+PAUSE = 0.3  # Seconds between reports.
+LATE = 0.5
+FIN = 2
+BMIN = 256
+BDIV = 64
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,13 @@ class Progress:
     history: tuple[Check, ...]
 
 
+class _Best(NamedTuple):
+    epoch: float
+    weights: list[Tensor]
+    logits: Floats  # Of the validation rows, before calibration.
+    factor: float
+
+
 def fit(
     network: Network,
     data: Prepared,
@@ -42,114 +56,133 @@ def fit(
     progress: Callable[[Progress], object] | None,
     cancel: threading.Event | None,
 ) -> tuple[tuple[Check, ...], Floats]:
-    """Train `network` in place. Returns the curves, and logits of validation rows that it had not seen."""
-    generator = torch.Generator().manual_seed(settings.seed)
-    n = len(data.train)
-    rate = np.average(data.outcome[data.train], weights=data.weight[data.train])
-    _initialise(network, float(log_odds(rate)), generator)
-    noise = TrainingNoise(network, settings, generator)
-    rows = data.rows[data.train]
-    index, value = torch.as_tensor(rows.index), None if rows.value is None else torch.as_tensor(rows.value)
-    outcome, weight = torch.as_tensor(data.outcome[data.train]), torch.as_tensor(data.weight[data.train])
-    weight = weight / weight.mean()
-    batch = settings.batch_size or int(np.clip(2 ** round(math.log2(n / 64)), 64, 2048))
-    steps = max(n // batch, 1)
-    tables = {"embedding": settings.embedding_penalty, "weight": settings.linear_penalty, "cross_weight": 10}
-    groups = [
-        {"params": [parameter], "weight_decay": tables.get(name, 0) / n}
-        for name, parameter in [*network.named_parameters(), *noise.named_parameters()]
-        if parameter.numel()
-    ]
-    optimiser = torch.optim.Adam(groups, settings.learning_rate, fused=True)
-    other, chance = _replacements(network)
-    neighbours = _neighbours(network)
-    average = copy.deepcopy(network, {id(network.schema): network.schema}).requires_grad_(False)
-    valid = data.rows[data.valid]
-    history: list[Check] = []
-    best_logits: Floats
-    best, best_state, best_logits, losses, step = math.inf, {}, np.zeros(len(valid)), [], 0
-    waited, started = 0, time.monotonic()
-    for _ in range(settings.epochs):
-        for place, chosen in enumerate(torch.randperm(n, generator=generator).tensor_split(steps), 1):
-            if cancel and cancel.is_set():
-                raise Cancelled
-            ids = index[chosen]
-            ids = torch.where(torch.rand(ids.shape, generator=generator) < chance[ids], other[ids], ids)
-            embedded = network.look_up(ids, None if value is None else value[chosen], rows.widths)
-            terms = network.terms(embedded, noise)
-            loss = F.binary_cross_entropy_with_logits(terms.logit, outcome[chosen], weight[chosen])
-            penalty = settings.deep_penalty * terms.deep.square().mean()
-            for table in (network.weight, network.embedding):
-                jumps = table[neighbours] - table[neighbours + 1]
-                penalty = penalty + settings.smoothing / (2 * n) * jumps.square().sum()
-            optimiser.zero_grad()
-            (loss + penalty).backward()
-            optimiser.step()
-            step += 1
-            losses.append(loss.item())
-            with torch.no_grad():
-                torch._foreach_lerp_(
-                    list(average.parameters()), list(network.parameters()), max(1 / steps, 4 / (step + 3))
-                )
-            if place not in (steps // 2, steps):
-                continue
-            candidate = copy.deepcopy(average, {id(network.schema): network.schema})
-            noise.fold_into(candidate)
-            _fill_untrained(candidate)
-            logits = Model(candidate).logits(valid)
-            if not np.isfinite(logits).all():
-                raise InputError("Training diverged. Lower the learning rate.")
-            y, w = data.outcome[data.valid], data.weight[data.valid]
-            check = Check(step / steps, float(np.mean(losses)), log_loss_influence(y, logits, w)[0], auc(y, logits, w))
-            history.append(check)
-            losses = []
-            waited = 0 if check.valid_loss < best - 1e-4 else waited + 1
-            if check.valid_loss < best:
-                best, best_state, best_logits = check.valid_loss, candidate.state_dict(), logits
-            if progress:
-                fraction = check.epoch / min(settings.epochs, check.epoch + (PATIENCE - waited) / 2)
-                left = (time.monotonic() - started) * (1 / fraction - 1)
-                progress(Progress(check.epoch, fraction, left, tuple(history)))
-            if waited >= PATIENCE:
+    """Train `network` in place. Returns the curves, and logits of validation rows that it had not yet seen."""
+    if not torch.get_device_module(settings.device).is_available():
+        raise InputError(f'PyTorch finds no "{settings.device}" device on this machine. Train on device "cpu".')
+    run = _Run(network, data, settings, progress, cancel)
+    best = run.search()
+    trained = run.finish(best)
+    stretch(trained, best.factor, run.centre)
+    network.load_state_dict(trained.state_dict())
+    logits = cross_calibrated(data.outcome[data.valid], best.logits, data.weight[data.valid], run.centre)
+    if progress:
+        progress(Progress(run.epoch, 1.0, 0.0, tuple(run.history)))
+    return tuple(run.history), logits
+
+
+class _Run:
+    def __init__(
+        self,
+        blank: Network,
+        data: Prepared,
+        settings: Settings,
+        progress: Callable[[Progress], object] | None,
+        cancel: threading.Event | None,
+    ) -> None:
+        self.blank, self.data, self.settings, self.progress, self.cancel = blank, data, settings, progress, cancel
+        self.started = self.reported = time.monotonic()
+        self.history: list[Check] = []
+        self.done = 0  # Rows stepped on, in all stages.
+        self.fraction = 0.0
+        self.expected = float(min(settings.epochs, 10))  # Epochs in all.
+        self.rng = np.random.default_rng(settings.seed)
+        n = len(data.train)
+        self.rows = n + len(data.valid)
+        self.batch = settings.batch_size or min(int(np.clip(2 ** round(math.log2(n / BDIV)), BMIN, 2048)), n // 8 + 2)
+        self.centre = float(log_odds(np.average(data.outcome[data.train], weights=data.weight[data.train])))
+        blank.requires_grad_(False).bias.fill_(self.centre)
+        self.learner = self._begin(data.train)
+
+    @property
+    def epoch(self) -> float:
+        return self.done / self.rows
+
+    def search(self) -> _Best:
+        """Train without the validation rows, checking on them twice a pass, until they stop improving."""
+        data, most = self.data, self.settings.epochs
+        outcome, weight = data.outcome[data.valid], data.weight[data.valid]
+        patience = max(PATIENCE, PATIENT_STEPS * self.batch / len(data.train))
+        least, mark, least_pulls, stop = math.inf, math.inf, np.zeros(0), patience
+        for half in range(2 * most):
+            if half % 2 == 0:
+                halves = np.array_split(self.rng.permutation(data.train), 2)
+            epoch, train_loss = (half + 1) / 2, self._train(halves[half % 2])
+            logits = self._validate()
+            factor = best_factor(outcome, logits, weight, self.centre)
+            loss, pulls = log_loss_influence(outcome, self.centre + factor * (logits - self.centre), weight)
+            self.history.append(Check(epoch, train_loss, loss, auc(outcome, logits, weight)))
+            if loss < mark - PROGRESS:
+                mark, stop = loss, epoch + patience
+            if loss < least:
+                least, least_pulls = loss, pulls
+            # The lowest point of a noisy curve tends to come too early, so a later one within the noise wins.
+            if loss <= least + LATE * np.sqrt(((pulls - least_pulls) ** 2).sum()):
+                best = _Best(epoch, self.learner.checkpoint(), logits, factor)
+            self.expected = min(most, max(stop, 10 - epoch) + (stop if self.rows < AFRESH else FIN))
+            if epoch >= stop:
                 break
-        if waited >= PATIENCE:
-            break
-    network.load_state_dict(best_state)
-    return tuple(history), best_logits
+        return best
 
+    def finish(self, best: _Best) -> Network:
+        """Learn from the validation rows too, with what is left of the epochs."""
+        data, left = self.data, self.settings.epochs - self.epoch
+        everything = np.append(data.train, data.valid)
+        if self.rows < AFRESH and left >= best.epoch:
+            # A few more passes would not give the new rows their due, and starting again is cheap.
+            self.learner, passes = self._begin(everything), best.epoch
+        else:
+            self.learner.restore(best.weights)
+            self.learner.use(everything)
+            passes = min(FIN, (best.epoch - 1) / 2 * FIN)
+        total = int(min(max(passes * self.rows, len(data.valid)), left * self.rows + 0.5))
+        self.expected = self.epoch + total / self.rows
+        for start in range(0, total, self.rows):
+            # A part of a pass takes the validation rows first.
+            chosen = np.append(data.valid, self.rng.permutation(data.train))[: total - start]
+            self._train(self.rng.permutation(chosen))
+        network = self.learner.averaged()
+        if not all(parameter.isfinite().all() for parameter in network.parameters()):
+            raise self._diverged()
+        return network
 
-@torch.no_grad()
-def _initialise(network: Network, bias: float, generator: torch.Generator) -> None:
-    network.bias.fill_(bias)
-    network.embedding.normal_(0, 0.01, generator=generator)
-    for weight in network.layer_weights:
-        bound = weight.shape[1] ** -0.5
-        weight.uniform_(-bound, bound, generator=generator)
+    def _begin(self, positions: Ints) -> Learner:
+        learner = Learner(self.blank, self.data, self.settings, self.rng)
+        self._tick()
+        learner.use(positions)
+        return learner
 
+    def _train(self, positions: Ints) -> float:
+        losses = []
+        for batch in np.array_split(positions, max(round(len(positions) / self.batch), 1)):
+            self._tick()
+            losses.append(self.learner.step(batch))
+            self.done += len(batch)
+            if not math.isfinite(losses[-1]):
+                raise self._diverged()
+        # Guessing the base rate never loses more than 0.7.
+        if (loss := float(np.mean(losses))) > 10:
+            raise self._diverged()
+        return loss
 
-def _replacements(network: Network) -> tuple[Tensor, Tensor]:
-    """Per embedding row: its field's "other" row, and the chance of standing in for it in a step."""
-    schema = network.schema
-    other = np.repeat(schema.offsets[:-1] + OTHER, [field.size for field in schema.fields])
-    chances = [1 / (1 + field.support[: field.size]) * (not field.points) for field in schema.fields]
-    return torch.as_tensor(other, dtype=torch.int32), torch.as_tensor(np.concatenate(chances), dtype=torch.float32)
+    def _validate(self) -> Floats:
+        model, pieces = Model(self.learner.averaged()), []
+        for piece in np.array_split(self.data.valid, len(self.data.valid) // 16_384 + 1):
+            self._tick()
+            pieces.append(model.logits(self.data.rows[piece]))
+        if not np.isfinite(logits := np.concatenate(pieces)).all():
+            raise self._diverged()
+        return logits
 
+    def _tick(self) -> None:
+        """Honour `cancel`, and report if it is time to."""
+        if self.cancel and self.cancel.is_set():
+            raise Cancelled
+        now = time.monotonic()
+        if self.progress and self.done and (now - self.reported >= PAUSE or not self.fraction):
+            self.reported, self.fraction = now, max(self.fraction, min(self.epoch / self.expected, 0.99))
+            left = (now - self.started) * max(self.expected / self.epoch - 1, 0)
+            self.progress(Progress(self.epoch, self.fraction, left, tuple(self.history)))
 
-def _neighbours(network: Network) -> Tensor:
-    """Embedding rows of a number's ranges that have a next one."""
-    schema = network.schema
-    ranges = zip(schema.offsets, schema.fields, strict=False)
-    rows = [row for start, field in ranges if field.points for row in range(start + FIRST, start + field.size - 1)]
-    return torch.tensor(rows, dtype=torch.long)
-
-
-def _fill_untrained(network: Network) -> None:
-    """Make "other" and "missing" the field's average value, as far as training has not taught them."""
-    for start, field in zip(network.schema.offsets, network.schema.fields, strict=False):
-        slots = field.slots_of(np.arange(len(field.counts)))
-        share = torch.as_tensor(field.shares * (1 if slots.value is None else slots.value[:, 0])).float()
-        taught = field.counts[OTHER] + (0 if field.points else len(field.values))
-        for table in (network.weight.data, network.embedding.data):
-            mean = share @ table[start + slots.row[:, 0]]
-            table[start + OTHER].lerp_(mean, 50 / (50 + taught))
-            table[start + MISSING].lerp_(mean, 1 / (1 + field.counts[MISSING]))
+    def _diverged(self) -> InputError:
+        rate = self.settings.learning_rate
+        return InputError(f"Training diverged at a learning rate of {rate:g}. Try {min(rate / 10, 0.01):g}.")

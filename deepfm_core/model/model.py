@@ -153,7 +153,7 @@ class Model:
         step = int(np.clip(2**19 // (rows.index.shape[1] * max(network.embedding.shape[1], 1)), 256, 4096))
         for start in range(0, len(rows), step):
             piece = network.terms(network.embed(rows[start : start + step]))
-            terms[start : start + step] = torch.stack(piece, 1).numpy()
+            terms[start : start + step] = torch.stack(piece, 1).cpu().numpy()
         return terms
 
     def logits(self, rows: Rows) -> Floats:

@@ -6,7 +6,7 @@ Shapes: n rows, m fields, k numbers per vector; D is k, or m·k where a value ha
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -104,33 +104,33 @@ class Network(nn.Module):
         return self.look_up(torch.as_tensor(rows.index, device=device), value, rows.widths)
 
     def look_up(self, index: Tensor, value: Tensor | None, widths: tuple[int, ...]) -> Embedded:
-        flat = index.reshape(-1)
-        weights = self.weight.index_select(0, flat).view(index.shape)
-        vectors = self.embedding.index_select(0, flat).view(*index.shape, self.embedding.shape[1])
-        return self.pool(weights, vectors, index, value, widths)
+        return self.weigh(self.pool(index, value, widths))
 
-    def pool(
-        self, weights: Tensor, vectors: Tensor, index: Tensor, value: Tensor | None, widths: tuple[int, ...]
-    ) -> Embedded:
-        """From what each slot looked up to one weight and one vector per field."""
-        fields, device = self.schema.fields, index.device
-        if value is not None:
-            weights, vectors = weights * value, vectors * value[..., None]
-            if len(widths) != index.shape[1]:
-                width = torch.tensor(widths, device=device)
-                owner = torch.arange(len(widths), device=device).repeat_interleave(width)
-                members = F.one_hot(owner).to(weights.dtype)  # [slots, m]
-                weights, vectors = weights @ members, members.T @ vectors
-                index = index[:, width.cumsum(0) - width]
-                powers = [field.mean_vectors - field.mean_weights for field in fields]
-                if any(powers):  # Slot values pool the vectors; these fields pool their weights otherwise.
-                    tags = ((value != 0).to(weights.dtype) @ members).clamp(min=1)
-                    weights = weights * tags ** torch.tensor(powers, device=device)
-        if len(self.in_linear) < len(fields):
-            weights = weights * weights.new_zeros(len(fields)).index_fill(0, self.in_linear, 1)
-        if self.field_scale is not None:
-            weights = weights * self.field_scale
-        return Embedded(weights, vectors, index)
+    def pool(self, index: Tensor, value: Tensor | None, widths: tuple[int, ...]) -> Embedded:
+        """From slots to one weight and one vector per field, as the tables hold them."""
+        flat, shape = index.reshape(-1), (len(index), len(widths))
+        if value is None:
+            weights, vectors = self.weight.index_select(0, flat), self.embedding.index_select(0, flat)
+            return Embedded(weights.view(shape), vectors.view(*shape, self.embedding.shape[1]), index)
+        first = index.new_tensor([0, *itertools.accumulate(widths[:-1])])
+        starts = (torch.arange(len(index), device=index.device)[:, None] * index.shape[1] + first).view(-1)
+
+        def total(table: Tensor, factors: Tensor) -> Tensor:
+            return sum_rows(table, flat, starts, factors.reshape(-1)).view(*shape, table.shape[1])
+
+        weights = total(self.weight[:, None], value)[..., 0]
+        powers = [field.mean_vectors - field.mean_weights for field in self.schema.fields]
+        if any(powers):  # Slot values pool the vectors; these fields pool their weights otherwise.
+            tags = torch.stack([part.count_nonzero(1) for part in value.split(list(widths), 1)], 1)
+            weights = weights * tags.clamp(min=1).float() ** weights.new_tensor(powers)
+        return Embedded(weights, total(self.embedding, value), index.index_select(1, first))
+
+    def weigh(self, pooled: Embedded) -> Embedded:
+        """Turn each field's pooled weight into its first-order term."""
+        weights, m = pooled.weights, len(self.schema.fields)
+        if len(self.in_linear) < m:
+            weights = weights * weights.new_zeros(m).index_fill(0, self.in_linear, 1)
+        return pooled._replace(weights=weights if self.field_scale is None else weights * self.field_scale)
 
     def terms(self, embedded: Embedded, noise: Noise | None = None, *, deep: bool = True) -> Terms:
         weights, vectors, ids = embedded
@@ -151,8 +151,7 @@ class Network(nn.Module):
         """Parts that sum to the pair term: one per dimension for the plain FM, else one per field."""
         if self.architecture.pairs != "dot":
             return self.products(vectors, vectors).sum(2) / 2
-        e = _among(vectors, self.in_pairs)
-        parts = (e.sum(1).square() - e.square().sum(1)) / 2  # Every pair at once, in O(k·m).
+        parts: Tensor = AllPairs.apply(_among(vectors, self.in_pairs))
         return parts if self.dimension_scale is None else parts * self.dimension_scale
 
     def mean_vectors(self, vectors: Tensor) -> Tensor:
@@ -212,6 +211,31 @@ class Network(nn.Module):
             x = activate(noise.before_activation(layer - 1, x) if noise else x)
             x = F.linear(noise.after_activation(x) if noise else x, self.layer_weights[layer], self.layer_biases[layer])
         return x.squeeze(-1)
+
+
+class AllPairs(torch.autograd.Function):
+    """[n, m, k] to [n, k]: the products of every pair of fields, summed in O(k·m).
+
+    The gradient is written out because autograd's own takes five passes over the vectors, and this takes one.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, e: Tensor) -> Tensor:
+        total = e.sum(1)
+        ctx.save_for_backward(e, total)
+        return (total * total - (e * e).sum(1)) / 2
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        e, total = ctx.saved_tensors
+        return torch.addcmul((gradient * total)[:, None], gradient[:, None], e, value=-1)
+
+
+def sum_rows(table: Tensor, rows: Tensor, starts: Tensor, factors: Tensor | None) -> Tensor:
+    """A sum for each run of `rows` that begins at one of `starts`: those rows of the table, times `factors`."""
+    if not table.shape[1]:
+        return table.new_zeros(len(starts), 0)
+    return F.embedding_bag(rows, table, starts.to(rows.dtype), mode="sum", per_sample_weights=factors)
 
 
 def _among(vectors: Tensor, positions: Tensor) -> Tensor:

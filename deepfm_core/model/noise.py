@@ -1,5 +1,6 @@
 """Dropout and batch norm, drawn from the run's own generator so that nothing else can disturb the seed."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -8,17 +9,19 @@ from deepfm_core.settings import Settings
 
 
 class TrainingNoise(nn.Module):
-    def __init__(self, network: Network, settings: Settings, generator: torch.Generator) -> None:
+    def __init__(self, network: Network, settings: Settings, rng: np.random.Generator) -> None:
         super().__init__()
-        self.settings, self.generator = settings, generator
+        self.settings, self.rng = settings, rng
         widths = network.architecture.hidden if settings.batch_norm else ()
         self.norms = nn.ModuleList(nn.BatchNorm1d(width) for width in widths)
+        self._masks: dict[float, Tensor] = {}
 
     def fm(self, parts: Tensor) -> Tensor:
         return self._drop(parts, self.settings.fm_dropout)
 
     def before_activation(self, layer: int, x: Tensor) -> Tensor:
-        return self.norms[layer](x) if self.norms else x
+        # One row has no spread to normalise by, and is used as it would be when scored.
+        return self.norms[layer].train(len(x) > 1)(x) if self.norms else x
 
     def after_activation(self, x: Tensor) -> Tensor:
         return self._drop(x, self.settings.dropout)
@@ -26,8 +29,13 @@ class TrainingNoise(nn.Module):
     def _drop(self, x: Tensor, share: float) -> Tensor:
         if not share:
             return x
-        keep = torch.rand(x.shape, generator=self.generator, device=x.device) >= share
-        return x * (keep / (1 - share))
+        # Drawing a mask costs as much as the layer itself, so each is a random stretch of one long mask.
+        size = x.numel()
+        if len(self._masks.get(share, ())) < size + 2**16:
+            keep = self.rng.random(2 * size + 2**16, np.float32) >= share
+            self._masks[share] = torch.as_tensor(keep / np.float32(1 - share), device=x.device)
+        start = self.rng.integers(len(self._masks[share]) - size)
+        return x * self._masks[share][start : start + size].view(x.shape)
 
     def fold_into(self, network: Network) -> None:
         for norm, weight, bias in zip(self.norms, network.layer_weights, network.layer_biases, strict=False):

@@ -1,0 +1,96 @@
+"""What training assumes of the tables' rows until the data says otherwise.
+
+Each penalty is on the loss summed over one pass. A step pays only for the rows that it touches, each in
+proportion to how many of that row's occurrences it holds, so that no step sweeps a whole table.
+"""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deepfm_core.data.fields import FIRST, MISSING, OTHER
+from deepfm_core.data.keys import Floats, Ints
+from deepfm_core.model.network import Network
+from deepfm_core.settings import Settings
+
+LEAST, MOST = 1 / 3, 100  # How far the embedding penalty may move from where it starts, as factors.
+SAMPLE = 512  # Values per field that it is learned from.
+
+
+class Priors:
+    def __init__(self, network: Network, settings: Settings) -> None:
+        self.settings, self.schema = settings, network.schema
+        self.put = partial(torch.as_tensor, device=network.bias.device)
+        fields, offsets = self.schema.fields, self.schema.offsets
+        self.field = np.repeat(np.arange(len(fields), dtype=np.int32), np.diff(offsets))  # Per row of the tables.
+        self.other = (offsets + OTHER).astype(np.int32)[self.field]
+        row = np.arange(len(self.field))
+        self.number = np.array([bool(field.points) for field in fields])[self.field]
+        self.range = self.number & (row >= offsets[self.field] + FIRST)
+        self.decay = network.embedding.new_full((len(fields), network.embedding.shape[1]), settings.embedding_penalty)
+
+    def count(self, index: Ints, positions: Ints) -> None:
+        """Count the values of the rows that will be trained on."""
+        self.counts = np.zeros(len(self.field), np.int64)
+        for piece in np.array_split(positions, len(positions) * index.shape[1] // 2**22 + 1):
+            self.counts += np.bincount(index.take(piece, 0).reshape(-1), minlength=len(self.field))
+        self.chance = np.where(self.number, 0, 1 / (1 + self.counts)).astype(np.float32)
+        hidden = self.counts * self.chance
+        expected = self.counts - hidden + np.bincount(self.other, hidden, len(hidden))
+        self.share = (1 / np.maximum(expected, 0.5)).astype(np.float32)  # Of a row's penalty, per occurrence.
+        trained = np.flatnonzero(self.counts)
+        by_field = np.split(trained, np.searchsorted(trained, self.schema.offsets[1:-1]))
+        self.sample = np.concatenate([rows[:: len(rows) // SAMPLE + 1] for rows in by_field])
+
+    def hide(self, ids: Ints, rng: np.random.Generator) -> None:
+        """Replace values by "other", the rarer the likelier, so that it learns what an unseen value does."""
+        chosen = np.flatnonzero(rng.random(len(ids), np.float32) < self.chance.take(ids))
+        ids[chosen] = self.other[ids[chosen]]
+
+    def smooth(self, tables: list[tuple[Tensor, Tensor]], rows: Ints, share: Floats) -> None:
+        """Pull ranges of numbers towards their neighbours. Each table comes with the step sizes of `rows`."""
+        places = np.flatnonzero(self.range[rows])
+        if not len(places):
+            return
+        rows = rows[places]
+        after = np.minimum(rows + 1, len(self.range) - 1)
+        # A range at either end stands in for the neighbour that it lacks.
+        three = self.put(np.concatenate([rows, rows - self.range[rows - 1], np.where(self.range[after], after, rows)]))
+        strength, where = self.put(2 * self.settings.smoothing * share[places, None]), self.put(places)
+        for table, size in tables:
+            own, below, above = table.index_select(0, three).chunk(3)
+            pull = size.index_select(0, where) * strength
+            table.index_copy_(0, three[: len(rows)], own.lerp(below.lerp(above, 0.5), pull / (1 + pull)))
+
+    def adapt(self, embedding: Tensor, information: Tensor) -> None:
+        """Learn the penalty of each field and dimension from the spread of its values: a step of empirical Bayes.
+
+        A value's uncertainty counts as spread, so a field of rare values keeps its mild penalty, while a
+        dimension that much data has found no use for is switched off. `information` is per table row and pass.
+        """
+        if not (start := self.settings.embedding_penalty):
+            return
+        rows, field = self.put(self.sample), self.put(self.field[self.sample]).long()
+        spread = embedding[rows].square() + 1 / (information[rows, None] + self.decay[field])
+        total = torch.zeros_like(self.decay).index_add_(0, field, spread)
+        self.decay = (field.bincount()[:, None] / total).clamp(start * LEAST, start * MOST)
+
+    def fill_untrained(self, network: Network) -> None:
+        """Make "other" and "missing" the field's average value, as far as training has not taught them."""
+        tables = (network.weight.data, network.embedding.data)
+        for start, field in zip(self.schema.offsets, self.schema.fields, strict=False):
+            slots = field.slots_of(np.arange(len(field.counts)))
+            share = field.shares * (1 if slots.value is None else slots.value[:, 0])
+            per_row = self.put(np.bincount(slots.row[:, 0], share, field.size).astype(np.float32))
+            taught = field.counts[OTHER] + (0 if field.points else len(field.values))
+            for table in tables:
+                mean = per_row @ table[start : start + field.size]
+                table[start + OTHER].lerp_(mean, 50 / (50 + taught))
+                table[start + MISSING].lerp_(mean, 1 / (1 + field.counts[MISSING]))
+        # Values that only validation rows hold are, so far, unseen.
+        absent = np.flatnonzero((self.counts == 0) & ~self.number)
+        absent = absent[absent >= self.other[absent] + FIRST]
+        for table in tables:
+            table[self.put(absent)] = table[self.put(self.other[absent]).long()]
