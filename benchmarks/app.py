@@ -15,7 +15,8 @@ from driving import chromium, server, settle
 
 PAGES = ["Walkthrough", "Embeddings", "Interactions", "FM vs DNN", "Score", "Evaluate", "Compare", "Overview"]
 # Timed inside the page, from the click to the frame in which the result is there.
-UNTIL = """const until = test => new Promise(done => {
+UNTIL = """const until = test => new Promise((done, fail) => {
+    setTimeout(() => fail(new Error(`Nothing came on ${location.pathname}`)), 20000);
     const look = () => test() ? done() : requestAnimationFrame(look); look(); });"""
 SWITCH = f"""async name => {{ {UNTIL}
     const title = () => document.querySelector("h1")?.innerText, before = title(), start = performance.now();
@@ -27,12 +28,12 @@ SWITCH = f"""async name => {{ {UNTIL}
     return (performance.now() - start) / 1000; }}"""
 EDIT = f"""async ([count, pause, delay]) => {{ {UNTIL}
     const sleep = ms => new Promise(done => setTimeout(done, ms)), times = [];
-    const chart = () => document.querySelector(".js-plotly-plot").textContent;
+    const chart = () => document.querySelector(".js-plotly-plot:has(.barlayer .trace)")?.textContent;
     await sleep(delay);
     for (let i = 0; i < count; i++) {{
         const before = chart(), start = performance.now();
         document.querySelector(`[data-testid=stNumberInputStep${{i % 8 < 4 ? "Up" : "Down"}}]`).click();
-        await until(() => chart() != before);
+        await until(() => chart() && chart() != before);
         times.push((performance.now() - start) / 1000);
         await sleep(Math.max(pause - 1000 * times.at(-1), 100));
     }}

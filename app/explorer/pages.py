@@ -1,19 +1,21 @@
 """The pages, and links between them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import streamlit as st
 
 PAGES = {
-    "overview": ("Overview", "home"),
-    "walkthrough": ("Walkthrough", "slideshow"),
-    "embeddings": ("Embeddings", "scatter_plot"),
-    "interactions": ("Interactions", "grid_on"),
-    "fm_vs_dnn": ("FM vs DNN", "account_tree"),
-    "score": ("Score", "speed"),
-    "evaluate": ("Evaluate", "fact_check"),
-    "compare": ("Compare", "balance"),
-    "train": ("Train", "model_training"),
+    "overview": ("Overview", ":material/home:"),
+    "walkthrough": ("Walkthrough", ":material/slideshow:"),
+    "embeddings": ("Embeddings", ":material/scatter_plot:"),
+    "interactions": ("Interactions", ":material/grid_on:"),
+    "fm_vs_dnn": ("FM vs DNN", ":material/account_tree:"),
+    "score": ("Score", ":material/speed:"),
+    "evaluate": ("Evaluate", ":material/fact_check:"),
+    "compare": ("Compare", ":material/balance:"),
+    "train": ("Train", ":material/model_training:"),
 }
 
 
@@ -22,4 +24,17 @@ def path_of(page: str) -> Path:
 
 
 def link_to(page: str, label: str) -> None:
-    st.page_link(path_of(page), label=label, icon=f":material/{PAGES[page][1]}:")
+    st.page_link(path_of(page), label=label, icon=PAGES[page][1])
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Around the slow imports. A visit's first run draws an empty chart, so the browser loads Plotly meanwhile."""
+    slot = st.empty()
+    if "link" not in st.session_state:
+        with slot.container():
+            st.caption("Loading the model…")
+            blank = {"data": [{}], "layout": {"xaxis": {"visible": False}, "yaxis": {"visible": False}}}
+            st.plotly_chart(blank, height=10, config={"staticPlot": True})
+    yield
+    slot.empty()
