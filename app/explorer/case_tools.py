@@ -9,7 +9,6 @@ import streamlit as st
 
 import deepfm_core as dfm
 from deepfm_core import figures
-from deepfm_core.data.formats import APP_LIMITS
 from deepfm_core.data.schema import Rows
 from deepfm_core.data.writing import write_csv
 from deepfm_core.explain.attribution import Attribution
@@ -102,7 +101,7 @@ def may_score_files() -> bool:
 
 def score_file(entry: Entry) -> None:
     def read(file: Any, reading: dict[str, Any]) -> tuple[str, bytes, list[str]]:
-        scorer, scored = FileScorer(entry.study.model, file, limits=APP_LIMITS, **reading), io.BytesIO()
+        scorer, scored = FileScorer(entry.study.model, file, limits=hosting().limits, **reading), io.BytesIO()
         write_csv(scorer, scored)
         return f"{PurePath(file.name).stem}-scored.csv", scored.getvalue(), scorer.notes
 

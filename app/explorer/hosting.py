@@ -2,12 +2,13 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import platformdirs
 import streamlit as st
 
+from deepfm_core.data.formats import APP_LIMITS, Limits
 from deepfm_core.errors import InputError, listing
 
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
@@ -27,6 +28,14 @@ class Hosting:
     login: tuple[str, ...]  # Who may enter: addresses, @domains or *. Empty if there is no login.
     budget: int  # Bytes of tables and models that all visitors together may hold on a host.
     folder: Path | None  # Where visitors' models outlive a restart.
+
+    @property
+    def limits(self) -> Limits:
+        """On a host, a table that could not be kept is refused before it is read."""
+        if self.local:
+            return APP_LIMITS
+        upload, cells = min(APP_LIMITS.upload_bytes, self.budget // 3), min(APP_LIMITS.cells, self.budget // 12)
+        return replace(APP_LIMITS, upload_bytes=upload, cells=cells)
 
     @property
     def can_upload(self) -> bool:

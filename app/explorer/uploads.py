@@ -7,7 +7,7 @@ import pandas as pd
 import streamlit as st
 
 import deepfm_core as dfm
-from deepfm_core.data.formats import APP_LIMITS, Format
+from deepfm_core.data.formats import Format
 from deepfm_core.errors import InputError
 from explorer import option_form, shell
 from explorer.display import aside, literal, refuse
@@ -16,15 +16,21 @@ from explorer.hosting import hosting
 from explorer.workspace import Upload, workspace
 
 T = TypeVar("T")
-LIMITS = (
-    f"CSV, TSV, Excel, Parquet, JSON Lines or libsvm, compressed or not. Up to {APP_LIMITS.upload_bytes // 10**6} MB, "
-    f"{APP_LIMITS.rows:,} rows and {APP_LIMITS.columns} columns; the deepfm command takes larger tables."
-)
+
+
+def file_input(label: str, slot: str, help: str | None = None) -> Any:
+    megabytes = max(hosting().limits.upload_bytes // 10**6, 1)
+    return st.file_uploader(label, key=f"upload/{slot}", help=help, max_upload_size=megabytes)
 
 
 def receive(label: str, slot: str, read: Callable[[Any, dict[str, Any]], T]) -> T | None:
     """An uploader, with options for an ambiguous file. `read` runs once for each file and choice of them."""
-    file = st.file_uploader(label, key=f"upload/{slot}", help=LIMITS)
+    limits = hosting().limits
+    help = (
+        f"CSV, TSV, Excel, Parquet, JSON Lines or libsvm, compressed or not. Up to {limits.rows:,} rows, "
+        f"{limits.columns} columns and {limits.cells:,} cells; the deepfm command takes larger tables."
+    )
+    file = file_input(label, slot, help)
     if file is None:
         st.session_state.pop(f"read/{slot}", None)
         return None
@@ -86,4 +92,4 @@ def ask_for_table(why: str) -> None:
 
 
 def _read(file: Any, reading: dict[str, Any]) -> pd.DataFrame:
-    return dfm.read_table(file, limits=APP_LIMITS, **reading)
+    return dfm.read_table(file, limits=hosting().limits, **reading)

@@ -1,7 +1,7 @@
 import pandas as pd
 import streamlit as st
 from explorer import links, model_panel, shell
-from explorer.display import aside, chart, folded, heading, say, section, warn
+from explorer.display import aside, chart, folded, literal, say, section, warn
 from explorer.pages import link_to
 
 from deepfm_core import figures
@@ -11,11 +11,14 @@ entry = shell.entry()
 study = entry.study
 model, training = study.model, study.model.training
 
-heading(model.words.title, sentences.prediction(study))
+with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
+    st.title(literal(model.words.title), anchor=False, width="content")
+    link_to("walkthrough", "New here? Take the five-minute tour")
+say(sentences.prediction(study))
 say(sentences.quality(study))
 left, right = st.columns([2, 3], gap="large")
 with left:
-    with st.container(height=48, border=False, vertical_alignment="center"):
+    with st.container(height=48, border=False, horizontal=True, vertical_alignment="center"):
         section("What matters most?")
     say(sentences.importance(study))
     chart(figures.importance(model, study.importance()), "Each column's share of the influence on the score")
@@ -29,7 +32,6 @@ with right:
     chart(figures.effects(model, study.effects(field), planted), "The score for each value of the chosen field")
 
 with st.container(horizontal=True):
-    link_to("walkthrough", "Take the five-minute tour")
     link_to("interactions", "See what matters in combination")
     link_to("score", "Try a case")
     if model_panel.may_copy(entry):

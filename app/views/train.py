@@ -69,7 +69,7 @@ def demo() -> None:
 
 
 def model_file() -> None:
-    file = st.file_uploader("A model file (.deepfm)", key="upload/model")
+    file = uploads.file_input("A model file (.deepfm)", "model")
     table = uploads.table("A table with its columns (optional; some views need one)", "load")
     if st.button("Load", type="primary", disabled=file is None) and file:
         contents = Contents(from_bytes(file.getvalue(), file.name), table.table if table else None)
