@@ -29,14 +29,20 @@ _SCALES = (
 
 
 def fit_fields(
-    name: str, cells: "pd.Series[Any]", kind: str, *, separator: str, bins: int, min_count: int
+    name: str,
+    cells: "pd.Series[Any]",
+    kind: str,
+    *,
+    separator: str,
+    bins: int,
+    min_count: int,
+    outcome: Floats | None = None,
 ) -> list[Field]:
     if kind == "date":
         return _fit_date(name, cells, bins, min_count)
     if kind in ("number", "scaled"):
         x = parse_numbers(cells)
-        field = fit_ranges(name, x, bins)
-        return [_scale(field, x) if kind == "scaled" else field]
+        return [_scale(fit_ranges(name, x, bins), x) if kind == "scaled" else fit_ranges(name, x, bins, outcome)]
     column = keyed(cells)
     counts, empty = column.counts(), int((column.codes < 0).sum())
     if kind == "tags":
@@ -84,13 +90,18 @@ def natural_order(values: list[str]) -> list[int] | None:
     return sorted(range(len(values)), key=place)
 
 
-def fit_ranges(name: str, x: Floats, bins: int) -> Field:
-    """Ranges of about equal rows, cut at round numbers; a frequent value is a range of its own."""
+def fit_ranges(name: str, x: Floats, bins: int, outcome: Floats | None = None) -> Field:
+    """Ranges of about equal rows, cut at round numbers; a frequent value is a range of its own.
+
+    Given each row's `outcome` (NaN where it must not be looked at), a range is cut again where that jumps.
+    """
     absent = np.isnan(x)
     distinct, counts = np.unique(x[np.isfinite(x)], return_counts=True)
     if not len(distinct):
         distinct, counts = np.zeros(1), np.ones(1, np.int64)
     edges = _edges(distinct, counts, bins)
+    if outcome is not None:
+        edges = sorted(edges + _jumps(distinct, edges, x, outcome, 2 * bins))
     starts = np.searchsorted(distinct, edges)
     whole = bool((distinct == np.round(distinct)).all())
     names, points = [], []
@@ -126,6 +137,35 @@ def _edges(distinct: Floats, counts: "np.ndarray[Any, Any]", bins: int) -> list[
     edges |= {int(i) + 1: float(np.nextafter(distinct[i], np.inf)) for i in alone}
     edges |= {int(i): float(distinct[i]) for i in alone}
     return [edges[start] for start in sorted(edges) if 0 < start < len(distinct)]
+
+
+def _jumps(distinct: Floats, edges: list[float], x: Floats, outcome: Floats, most: int) -> list[float]:
+    """Further edges, where the odds change by more than a gentle slope or chance would explain."""
+    # Rows of each outcome below each distinct value.
+    below = np.array([np.searchsorted(np.sort(x[outcome == y]), np.append(distinct, np.inf)) for y in (0, 1)], float)
+    pending = list(pairwise([0, *np.searchsorted(distinct, edges), len(distinct)]))
+    found: list[float] = []
+    while pending and len(found) < most:
+        start, end = pending.pop(0)
+        both = below[:, [end]] - below[:, [start]]
+        if end - start < 2 or not both.all():
+            continue
+        left = below[:, start + 1 : end] - below[:, [start]]
+        right = both - left
+        # Twice the log-likelihood that a cut gains. Unlike chi-square, one rare positive cannot make it large.
+        gain = 2 * (_fit_of(left) + _fit_of(right) - _fit_of(both))
+        jump = np.abs(np.diff(np.log((left + 0.5) / (right + 0.5)), axis=0)[0])
+        best = int((gain * (jump > 1)).argmax())
+        if jump[best] > 1 and gain[best] > 7 + 2 * np.log(end - start):  # More places to cut give chance more tries.
+            cut = start + 1 + best
+            found.append(_roundest(distinct[cut], np.nextafter(distinct[cut - 1], np.inf), distinct[cut]))
+            pending += [(start, cut), (cut, end)]
+    return found
+
+
+def _fit_of(counts: Floats) -> Floats:
+    """The log-likelihood of [2, n] counts of each outcome, under their own rates."""
+    return np.asarray((counts * np.log(np.maximum(counts, 1) / np.maximum(counts.sum(0), 1))).sum(0))
 
 
 def _roundest(x: float, low: float, high: float) -> float:

@@ -87,7 +87,9 @@ def prepare(
         names = [column.name for column in plan.used]
         table = pd.concat([pd.DataFrame(pick(part, names)) for part in (table, test)], ignore_index=True)
     del hashes
-    schema = _fit_schema(table, np.sort(np.append(train, valid)), plan, settings)
+    taught = np.full(len(table), np.nan, np.float32)  # Only training rows' outcomes may shape the fields.
+    taught[train] = outcome[train]
+    schema = _fit_schema(table, np.sort(np.append(train, valid)), taught, plan, settings)
     return Prepared(schema, split, schema.encode(table), outcome, weight, train, valid, held, table)
 
 
@@ -117,7 +119,7 @@ def _check_apart(train: Hashes, test: Hashes) -> None:
         )
 
 
-def _fit_schema(table: pd.DataFrame, seen: Ints, plan: Plan, settings: Settings) -> Schema:
+def _fit_schema(table: pd.DataFrame, seen: Ints, outcome: Floats, plan: Plan, settings: Settings) -> Schema:
     columns = plan.used
     cells = pick(table, [column.name for column in columns])
     fields: list[Field] = []
@@ -125,6 +127,6 @@ def _fit_schema(table: pd.DataFrame, seen: Ints, plan: Plan, settings: Settings)
         values = cells[column.name] if len(seen) == len(table) else cells[column.name].iloc[seen]
         fields += fit_fields(
             column.name, values, column.type,
-            separator=column.separator, bins=settings.bins, min_count=settings.min_count,
+            separator=column.separator, bins=settings.bins, min_count=settings.min_count, outcome=outcome[seen],
         )  # fmt: skip
     return Schema(tuple(fields))

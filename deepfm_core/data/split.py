@@ -15,7 +15,8 @@ from deepfm_core.data.schema import pick
 from deepfm_core.errors import InputError
 
 Hashes = NDArray[np.uint64]
-VALIDATION = 0.1  # The share of the training rows that decides when to stop.
+SMALL = 40_000  # With fewer training rows than this, the last stage of training starts afresh on all of them.
+MOST_VALIDATION = 100_000  # Rows. More would slow each check, and decide no better.
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ class Split:
             for side in (positive, ~positive):  # Each outcome is split alike, however rare it is.
                 place[side] = (np.arange(side.sum()) + 0.5) / side.sum()
         held = place > 1 - self.holdout
-        valid = ~held & (place > (1 - self.holdout) * (1 - VALIDATION))
+        kept = len(order) - held.sum()
+        share = 0.2 if kept < SMALL else min(0.1, MOST_VALIDATION / kept)  # Decides when to stop.
+        valid = ~held & (place > (1 - self.holdout) * (1 - share))
         if self.holdout and not held.any() and (name := self.time or self.group):
             raise InputError(f'"{name}" has too few different values to split by. Choose another column.')
         if not valid.any():
@@ -92,7 +95,7 @@ def _place_by(ranks: NDArray[Any]) -> Floats:
 
 
 def _every_tenth(among: Bools) -> Bools:
-    return np.asarray(among & (among.cumsum() % round(1 / VALIDATION) == 2))
+    return np.asarray(among & (among.cumsum() % 10 == 2))
 
 
 def _hash_cells(cells: "pd.Series[Any]", kind: str, separator: str) -> Hashes:

@@ -5,19 +5,21 @@ import numpy as np
 from deepfm_core.data.keys import Floats
 from deepfm_core.model.network import Network
 
-DOUBT = 10  # Pull of the factor towards 1, which matters only with few rows.
+DOUBT = 3  # Pull of the factor towards 0: a few rows cannot vouch for confident scores.
+LEAST = 0.1  # Enough to keep the ranking.
 
 
 def best_factor(outcome: Floats, logits: Floats, weight: Floats, centre: float) -> float:
-    """The factor f, from 0 to 2, that gives centre + f·(logits − centre) the least log loss."""
-    if len(np.unique(outcome[weight > 0])) < 2:
+    """The factor f, up to 2, that gives centre + f·(logits − centre) the least log loss."""
+    if not weight.any():
         return 1.0
     x, factor = (logits - centre).astype(np.float32), 1.0
     pull, signs = x * (weight / weight.mean()).astype(np.float32), (2 * outcome - 1).astype(np.float32)
     for halving in range(1, 10):  # The loss is convex, so the sign of its slope says which way to go.
-        slope = (pull * (np.tanh((centre + factor * x) / 2) - signs)).sum() / 2 + DOUBT * (factor - 1)
+        slope = (pull * (np.tanh((centre + factor * x) / 2) - signs)).sum() / 2 + DOUBT * factor
         factor -= float(np.sign(slope)) / 2**halving
-    return factor
+    # Rows of one outcome would reward any boldness in its direction.
+    return float(np.clip(factor, LEAST, 2 if np.ptp(outcome) else 1))
 
 
 def cross_calibrated(outcome: Floats, logits: Floats, weight: Floats, centre: float) -> Floats:

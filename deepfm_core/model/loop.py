@@ -13,6 +13,7 @@ from torch import Tensor
 
 from deepfm_core.data.keys import Floats, Ints
 from deepfm_core.data.prepare import Prepared
+from deepfm_core.data.split import SMALL
 from deepfm_core.errors import Cancelled, InputError
 from deepfm_core.metrics import auc, log_loss_influence, log_odds
 from deepfm_core.model.calibration import best_factor, cross_calibrated, stretch
@@ -24,7 +25,6 @@ from deepfm_core.settings import Settings
 PATIENCE = 2  # Passes without progress that end the search,
 PATIENT_STEPS = 200  # if they come to at least this many steps.
 PROGRESS = 2e-4  # The least fall in validation loss that counts.
-AFRESH = 40_000  # With fewer rows than this, the last stage starts again from nothing.
 PAUSE = 0.3  # Seconds between reports.
 LATE = 0.5
 FIN = 2
@@ -118,7 +118,7 @@ class _Run:
             # The lowest point of a noisy curve tends to come too early, so a later one within the noise wins.
             if loss <= least + LATE * np.sqrt(((pulls - least_pulls) ** 2).sum()):
                 best = _Best(epoch, self.learner.checkpoint(), logits, factor)
-            self.expected = min(most, max(stop, 10 - epoch) + (stop if self.rows < AFRESH else FIN))
+            self.expected = min(most, max(stop, 10 - epoch) + (stop if self.rows < SMALL else FIN))
             if epoch >= stop:
                 break
         return best
@@ -127,7 +127,7 @@ class _Run:
         """Learn from the validation rows too, with what is left of the epochs."""
         data, left = self.data, self.settings.epochs - self.epoch
         everything = np.append(data.train, data.valid)
-        if self.rows < AFRESH and left >= best.epoch:
+        if self.rows < SMALL and left >= best.epoch:
             # A few more passes would not give the new rows their due, and starting again is cheap.
             self.learner, passes = self._begin(everything), best.epoch
         else:

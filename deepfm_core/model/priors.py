@@ -15,7 +15,7 @@ from deepfm_core.data.keys import Floats, Ints
 from deepfm_core.model.network import Network
 from deepfm_core.settings import Settings
 
-LEAST, MOST = 1 / 3, 100  # How far the embedding penalty may move from where it starts, as factors.
+MILDEST, HARSHEST = 1 / 3, 100  # How far the embedding penalty may move from where it starts, as factors.
 SAMPLE = 512  # Values per field that it is learned from.
 
 
@@ -75,7 +75,7 @@ class Priors:
         rows, field = self.put(self.sample), self.put(self.field[self.sample]).long()
         spread = embedding[rows].square() + 1 / (information[rows, None] + self.decay[field])
         total = torch.zeros_like(self.decay).index_add_(0, field, spread)
-        self.decay = (field.bincount()[:, None] / total).clamp(start * LEAST, start * MOST)
+        self.decay = (field.bincount()[:, None] / total).clamp(start * MILDEST, start * HARSHEST)
 
     def fill_untrained(self, network: Network) -> None:
         """Make "other" and "missing" the field's average value, as far as training has not taught them."""
