@@ -35,6 +35,7 @@ TITLES = {name: kind.title for name, kind in KINDS.items()} | {BOOSTED: "Boosted
 COMPARED = ("lr", "fm", "dnn", "wide-deep", "deepfm")
 ACTIVATIONS = ("relu", "leaky-relu", "gelu", "silu", "tanh", "sigmoid", "identity")
 COLUMN_TYPES = ("category", "number", "scaled", "tags", "date")
+TEXT_TYPES = ("category", "tags")  # A column declared as one of these is read as it was written.
 
 
 @dataclass(frozen=True)
@@ -81,12 +82,12 @@ class Settings:
     dropout: float = option(0.1, "Share of the DNN's units dropped in each step.", within=(0, 0.9))
     fm_dropout: float = option(0.0, "Share of the FM's terms dropped in each step.", within=(0, 0.9))
     projection: bool = option(False, "Learn a weight per field and per embedding dimension in the FM.")
-    embedding_penalty: float = option(3.0, "Pull of embeddings towards zero; adapts from here.", within=(0, 1e6))
+    embedding_penalty: float = option(2.0, "Pull of embeddings towards zero; adapts from here.", within=(0, 1e6))
     linear_penalty: float = option(1.0, "Pull of first-order weights towards zero.", within=(0, 1e6))
     smoothing: float = option(30.0, "Pull of neighbouring bins towards each other.", within=(0, 1e6))
     deep_penalty: float = option(0.01, "Cost of the DNN's output: keeps it small.", within=(0, 100))
-    fm_first: float = option(0.4, "How far the FM learns as if alone: keeps pairs in the FM.", within=(0, 1))
-    bins: int = option(32, "Most ranges that a number is cut into.", within=(2, 1024))
+    fm_first: float = option(0.5, "How far the FM learns as if alone: keeps pairs in the FM.", within=(0, 1))
+    bins: int = option(32, "Ranges that a number is cut into; more where the outcome jumps.", within=(2, 1024))
     min_count: int = option(2, 'Values in fewer rows than this count as "other".', within=(1, 10**9))
     epochs: int = option(100, "Most passes over the rows; training stops early.", within=(1, 1000))
     learning_rate: float = option(0.01, "Size of the optimiser's steps.", within=(1e-6, 1000))

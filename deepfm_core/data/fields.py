@@ -96,14 +96,15 @@ class Field:
 
     @cached_property
     def _vocabulary(self) -> pa.Array:
-        return pa.array(self.values, pa.string())
+        # A name that ends in a space stands for a value that was withheld, and must match no cell.
+        values = pa.array(self.values, pa.large_string())
+        return pc.if_else(pc.ends_with(values, " "), None, values)
 
     def encode(self, cells: "pd.Series[Any]") -> Slots:
         if self.type == "tags":
             return self._encode_tags(cells)
         if self.type == "category":
-            column = keyed(date_part(cells, self.part) if self.part else cells)
-            row = column.per_row(self._look_up(column.keys), MISSING)
+            row = self._encode_category(date_part(cells, self.part) if self.part else cells)
             if self.part:
                 row[_unreadable(cells, row == MISSING)] = OTHER
             return Slots(row[:, None])
@@ -151,8 +152,17 @@ class Field:
         return ((x - self.shift) / self.scale).astype(np.float32)
 
     def _look_up(self, keys: pa.Array) -> Ints:
-        found = pc.add(pc.index_in(keys, self._vocabulary), FIRST)
-        return np.asarray(found.fill_null(OTHER), dtype=np.int32)
+        found = pc.add(pc.index_in(keys, self._vocabulary, skip_nulls=True), FIRST)
+        return np.array(found.fill_null(OTHER), dtype=np.int32)
+
+    def _encode_category(self, cells: "pd.Series[Any]") -> Ints:
+        row: Ints = np.full(len(cells), OTHER, np.int32)
+        if isinstance(cells.dtype, pd.StringDtype):
+            row = self._look_up(pa.array(cells, pa.large_string()))  # Most text is already spelled as its key.
+        if (rest := row == OTHER).any():
+            column = keyed(cells if rest.all() else cells[rest])
+            row[rest] = column.per_row(self._look_up(column.keys), MISSING)
+        return row
 
     def _read_tags(self, tags: Keyed, cell: Ints) -> tuple[Keyed, Ints]:
         if not (self.kept or self.padding):

@@ -1,15 +1,18 @@
 """The fields of a model, and tables encoded for them."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from deepfm_core.data.fields import FIRST, MISSING, OTHER, Field, Slots
 from deepfm_core.data.keys import Floats, Ints
+from deepfm_core.data.source import fold
 from deepfm_core.errors import InputError, listing
 
 
@@ -54,7 +57,10 @@ class Schema:
 
     def encode(self, table: pd.DataFrame) -> Rows:
         cells = pick(table, self.columns)
-        return self.join((field.encode(cells[field.column]) for field in self.fields), len(table))
+        # Arrow and NumPy do the work without the interpreter's lock. More threads would hold more memory.
+        with ThreadPoolExecutor(min(pa.cpu_count(), 4)) as pool:
+            each = pool.map if len(table) >= 20_000 else map
+            return self.join(each(lambda field: field.encode(cells[field.column]), self.fields), len(table))
 
     def join(self, slots: Iterable[Slots], rows: int) -> Rows:
         """Rows from each field's slots. They are taken one at a time, to keep memory low."""
@@ -113,10 +119,10 @@ def match_names(present: Iterable[Any], wanted: Iterable[Any]) -> dict[Any, Any]
     wanted = list(wanted)
     loose: dict[str, list[Any]] = {}
     for name in present:
-        loose.setdefault(str(name).strip().casefold(), []).append(name)
+        loose.setdefault(fold(name), []).append(name)
     matched = {}
     for name in wanted:
-        near = loose.get(str(name).strip().casefold(), [])
+        near = loose.get(fold(name), [])
         exact = [other for other in near if str(other) == str(name)]
         found = exact or [other for other in near if other not in wanted]
         if len(found) > 1:

@@ -18,8 +18,6 @@ from deepfm_core.settings import Settings
 
 CROSS_PENALTY = 10
 BLENDS = 8  # How often in a pass the average and the penalties are brought up to date.
-INIT = 0.017
-EMA = 1
 
 
 class Learner:
@@ -40,6 +38,7 @@ class Learner:
         self.state = _state(network, self.noise)
         self.average = [tensor.clone() for tensor in self.state]
         self.passes = self._blended = 0.0
+        self.span = 1  # Passes that the average reaches back.
 
     def use(self, positions: Ints) -> None:
         """Say which rows make up a pass."""
@@ -99,19 +98,20 @@ class Learner:
         self.priors.smooth(stepped, rows, share)
 
     def blend(self) -> None:
-        """The average spans about a pass, and less at first, when the weights move fast."""
+        """The average reaches back less at first, when the weights move fast."""
         since, self._blended = self.passes - self._blended, self.passes
-        torch._foreach_lerp_(self.average, self.state, min(since * max(1 / EMA, 4 / self.passes), 1))
+        if since:
+            torch._foreach_lerp_(self.average, self.state, min(since * max(1 / self.span, 4 / self.passes), 1))
         if since and self.passes > 1:
             self.priors.adapt(self.vectors.table, self.vectors.squares / self.passes)
 
     def checkpoint(self) -> list[Tensor]:
-        self.blend()
         return [tensor.clone() for tensor in self.average]
 
     def restore(self, checkpoint: list[Tensor]) -> None:
+        """Carry on from a checkpoint. The weights have settled by then, so a longer average serves better."""
         torch._foreach_copy_(self.state, checkpoint)
-        self.average = checkpoint
+        self.average, self.span = checkpoint, 2
 
     def averaged(self) -> Network:
         """A network that scores with the average weights."""
@@ -134,7 +134,7 @@ def _copy(network: Network) -> Network:
 
 def _initialised(network: Network, rng: np.random.Generator) -> Network:
     generator = torch.Generator().manual_seed(int(rng.integers(2**32)))
-    network.embedding.uniform_(-INIT, INIT, generator=generator)
+    network.embedding.uniform_(-0.017, 0.017, generator=generator)
     for weight in network.layer_weights:
         bound = weight.shape[1] ** -0.5
         weight.uniform_(-bound, bound, generator=generator)

@@ -26,10 +26,7 @@ PATIENCE = 2  # Passes without progress that end the search,
 PATIENT_STEPS = 200  # if they come to at least this many steps.
 PROGRESS = 2e-4  # The least fall in validation loss that counts.
 PAUSE = 0.3  # Seconds between reports.
-LATE = 0.5
-FIN = 2
-BMIN = 256
-BDIV = 64
+LAST_PASSES = 4  # At most, where the last stage carries on from the best check.
 
 
 @dataclass(frozen=True)
@@ -88,7 +85,7 @@ class _Run:
         self.rng = np.random.default_rng(settings.seed)
         n = len(data.train)
         self.rows = n + len(data.valid)
-        self.batch = settings.batch_size or min(int(np.clip(2 ** round(math.log2(n / BDIV)), BMIN, 2048)), n // 8 + 2)
+        self.batch = settings.batch_size or min(int(np.clip(2 ** round(math.log2(n / 64)), 256, 2048)), n // 8 + 2)
         self.centre = float(log_odds(np.average(data.outcome[data.train], weights=data.weight[data.train])))
         blank.requires_grad_(False).bias.fill_(self.centre)
         self.learner = self._begin(data.train)
@@ -116,9 +113,9 @@ class _Run:
             if loss < least:
                 least, least_pulls = loss, pulls
             # The lowest point of a noisy curve tends to come too early, so a later one within the noise wins.
-            if loss <= least + LATE * np.sqrt(((pulls - least_pulls) ** 2).sum()):
+            if loss <= least + 0.5 * np.sqrt(((pulls - least_pulls) ** 2).sum()):
                 best = _Best(epoch, self.learner.checkpoint(), logits, factor)
-            self.expected = min(most, max(stop, 10 - epoch) + (stop if self.rows < SMALL else FIN))
+            self.expected = min(most, max(stop, 10 - epoch) + (stop if self.rows < SMALL else LAST_PASSES))
             if epoch >= stop:
                 break
         return best
@@ -133,7 +130,9 @@ class _Run:
         else:
             self.learner.restore(best.weights)
             self.learner.use(everything)
-            passes = min(FIN, (best.epoch - 1) / 2 * FIN)
+            # Nothing checks this stage, so it is short where the search showed that going on does harm.
+            harm = self.history[-1].valid_loss / min(check.valid_loss for check in self.history) - 1
+            passes = min(LAST_PASSES, best.epoch - 1, 0.002 * PATIENCE / max(harm, 1e-9))
         total = int(min(max(passes * self.rows, len(data.valid)), left * self.rows + 0.5))
         self.expected = self.epoch + total / self.rows
         for start in range(0, total, self.rows):

@@ -11,13 +11,13 @@ import torch
 
 from deepfm_core.data.fields import MISSING, OTHER
 from deepfm_core.data.keys import Floats
-from deepfm_core.data.schema import Rows, Schema
+from deepfm_core.data.schema import Rows, Schema, pick
 from deepfm_core.data.split import Split
-from deepfm_core.data.target import Target
+from deepfm_core.data.target import Target, fit_target
 from deepfm_core.errors import DataWarning, InputError
 from deepfm_core.metrics import sigmoid
 from deepfm_core.model.network import Network
-from deepfm_core.settings import Settings
+from deepfm_core.settings import Settings, Setup
 
 TERMS = ("bias", "linear", "pairwise", "deep")
 SCORES = ("probability", "logit", *TERMS)
@@ -102,6 +102,17 @@ class Model:
     def columns(self) -> list[str]:
         """The columns that the model reads."""
         return list(self.schema.columns)
+
+    @property
+    def text_columns(self) -> list[str]:
+        """For `read_table(text=…)`: columns whose values, such as 1.10 or $5, would change if read as numbers."""
+        plain = r"-?(0|[1-9]\d*)(\.\d*[1-9])?(e[-+]?\d+)?|\d{4}-\d\d-\d\d.*|true|false"
+        return [
+            one.column
+            for one in self.schema.fields
+            if one.type == "tags"
+            or not (one.part or one.points or pd.Series(one.values, dtype="str").str.fullmatch(plain).all())
+        ]
 
     @property
     def fields(self) -> list[str]:
@@ -201,6 +212,12 @@ class Model:
         if len({model.label(name) for name in self.columns}) < len(self.columns):
             raise InputError("Two columns cannot have the same label.")
         return model
+
+    def with_label(self, table: pd.DataFrame, label: str, **setup: Any) -> "Model":
+        """For an imported model: the same one, knowing which column is its outcome. Takes `positive=`."""
+        cells = pick(table, [label])[label]
+        target = fit_target(str(cells.name), cells, Setup(**setup), None)
+        return replace(self, target=target, words=replace(Words.of(target), labels=self.words.labels))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. It appears whole or not at all."""
