@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import streamlit as st
-from explorer.pages import PAGES, loading, path_of
+from explorer.pages import PAGES, loading, offered, path_of
 
 # A Material icon in the tab would be fetched from Google.
 icon, logo = (str(Path(__file__).with_name(name)) for name in ("icon.svg", "logo.svg"))
@@ -11,7 +11,14 @@ st.set_page_config("DeepFM Explorer", icon, layout="wide", initial_sidebar_state
 st.logo(logo, icon_image=icon)
 page = st.navigation(
     [
-        st.Page(path_of(name), title=title, icon=symbol, url_path=name.replace("_", "-"), default=name == "overview")
+        st.Page(
+            path_of(name),
+            title=title,
+            icon=symbol,
+            url_path=name.replace("_", "-"),
+            default=name == "overview",
+            visibility="visible" if offered(name) else "hidden",
+        )
         for name, (title, symbol) in PAGES.items()
     ]
 )

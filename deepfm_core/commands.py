@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import sys
 from argparse import Namespace
@@ -20,13 +21,13 @@ from deepfm_core.data.target import label_values
 from deepfm_core.data.writing import atomic, write_csv, write_table
 from deepfm_core.errors import NO_SKILL
 from deepfm_core.locations import APP
-from deepfm_core.settings import COMPARED, TITLES, Settings, Setup
+from deepfm_core.settings import COMPARED, TEXT_TYPES, TITLES, Settings, Setup
 
 
 def columns(args: Namespace) -> None:
     table = _read(args, args.data)
     plan = dfm.plan(table, args.label, **_options(args, table))
-    print(f"Positive: {plan.target.column} {plan.target.condition} ({plan.rate:.1%} of {plan.labelled:,} rows)\n")
+    print(plan.balance, end="\n\n")
     _print_table(plan.table().replace({"used": {True: "yes", False: "no"}}))
     _say(plan.warnings())
 
@@ -46,10 +47,12 @@ def train(args: Namespace) -> None:
     assert target
     _say(f'Left out "{name}": {reason}.' for name, reason in training.left_out.items() if "gives away" not in reason)
     _say([*training.notes, *([] if training.proof.beats_base_rate else [NO_SKILL])])
+    share = f"{training.rate:.1%} of {training.rows:,} training rows{', by weight' if target.weight else ''}"
     quality, rows = training.proof, "held-out" if training.held_out else "validation"
-    print(f"Positive: {target.column} {target.condition} ({training.rate:.1%} of {training.rows:,} training rows)")
+    print(f"Positive: {target.column} {target.condition} ({share})")
+    ranking = "no AUC, since they all have one outcome" if math.isnan(quality.auc) else f"AUC {quality.auc:.4f}"
     print(f"Columns: {', '.join(model.columns)}")
-    print(f"On {quality.rows:,} {rows} rows: AUC {quality.auc:.4f}, log loss {quality.log_loss:.4f}")
+    print(f"On {quality.rows:,} {rows} rows: {ranking}, log loss {quality.log_loss:.4f}")
     print(f"Saved {args.output}")
 
 
@@ -66,7 +69,8 @@ def score(args: Namespace) -> None:
 
 
 def evaluate(args: Namespace) -> None:
-    result = dfm.evaluate(dfm.load(args.model), _read(args, args.data))
+    model = dfm.load(args.model)
+    result = dfm.evaluate(model, _read(args, args.data, model.text_columns))
     print(f"On {result.basis}.")
     for name, (value, low, high) in zip(("AUC", "Log loss", "PR-AUC"), result.table().to_numpy(), strict=True):
         print(f"{name:<9} {value:.4f}   (95% interval {low:.4f} to {high:.4f})")
@@ -90,7 +94,8 @@ def compare(args: Namespace) -> None:
 
 def report(args: Namespace) -> None:
     with atomic(args.output, inputs=[args.model, args.data]) as file:
-        file.write(dfm.report_html(dfm.load(args.model), _read(args, args.data)).encode())
+        model = dfm.load(args.model)
+        file.write(dfm.report_html(model, _read(args, args.data, model.text_columns)).encode())
     print(f"Saved {args.output}")
 
 
@@ -104,7 +109,7 @@ def app(args: Namespace) -> None:
         model = dfm.load(args.model)  # A bad file is better refused here than in the browser.
         os.environ["DEEPFM_MODEL"] = str(Path(args.model).resolve())
         if args.data:
-            pick(_read(args, args.data), model.columns)
+            pick(_read(args, args.data, model.text_columns), model.columns)
             os.environ["DEEPFM_TABLE"] = str(Path(args.data).resolve())
             os.environ["DEEPFM_FORMAT"] = json.dumps(_given(args, Format))
     port = ["--server.port", str(args.port)] if args.port else []
@@ -116,8 +121,9 @@ def _given(args: Namespace, *classes: Any) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if hasattr(args, name)}
 
 
-def _read(args: Namespace, path: str) -> pd.DataFrame:
-    table = dfm.read_table(path, **_given(args, Format))
+def _read(args: Namespace, path: str, text: Collection[str] = ()) -> pd.DataFrame:
+    declared = [name for name, kind in getattr(args, "types", ()) if kind in TEXT_TYPES]
+    table = dfm.read_table(path, text=[*text, *declared], **_given(args, Format))
     _say(table.attrs.get("notes", ()))
     return table
 

@@ -37,6 +37,8 @@ def render(study: Study) -> str:
         chart = ""
         if figure is not None:
             figure.update_layout(template="plotly_white", font_family="system-ui, sans-serif")
+            if step.page != "interactions":  # So that two steps fit a printed page.
+                figure.update_layout(height=min(figure.layout.height, 300 if number == 1 else 350))
             chart = figure.to_html(
                 full_html=False, include_plotlyjs=False, config=CONFIG, div_id=f"chart-{number}",
                 default_height=f"{figure.layout.height}px",

@@ -11,6 +11,7 @@ from deepfm_core.explain import sentences
 from deepfm_core.explain.cases import Case, encode_case
 from deepfm_core.explain.study import Study
 
+_PLAIN_SCALE = {"title_text": "← lowers · raises the score →", "showticklabels": False}  # No log-odds in the story.
 Told = tuple[list[str], go.Figure | None]
 
 
@@ -48,7 +49,8 @@ def _alike(study: Study, _: Case) -> Told:
         sentences.alike(study, field),
         "Values on the same side of the centre combine with the other fields in similar ways.",
     ]
-    return said, figures.embedding_map(study.model, study.map((field,)), find=study.most_alike(field))
+    chart = figures.embedding_map(study.model, study.map((field,)), find=study.most_alike(field))
+    return said, chart.update_traces(marker_colorbar=_PLAIN_SCALE)
 
 
 def _combinations(study: Study, _: Case) -> Told:
@@ -60,7 +62,11 @@ def _combinations(study: Study, _: Case) -> Told:
     said += [sentences.finding(model, row) for row in found.itertuples()]
     also = (tuple(found["value_a"]), tuple(found["value_b"]))
     pair = study.pair(a, b, "centred" if study.sample is None else "whole")
-    return said, figures.value_heatmap(model, pair, also=also)
+    if found.empty and study.evaluation:
+        said.append("The chart shows the model's strongest pair, which may be noise.")
+    return said, figures.value_heatmap(model, pair, also=also).update_traces(
+        colorbar=_PLAIN_SCALE, selector={"type": "heatmap"}
+    )
 
 
 def _deep(study: Study, _: Case) -> Told:

@@ -89,3 +89,15 @@ def test_help_imports_nothing_heavy():
     )
     assert "--label" in done.stdout
     assert not {line.split()[-1] for line in done.stderr.splitlines()} & {"torch", "pandas", "numpy", "pyarrow"}
+
+
+def test_declared_categories_are_read_as_written_in_training_and_scoring(run):
+    table = shop().assign(version=lambda t: t["bought"].map({"yes": "1.10", "no": "1.1"}).mask(t.index % 3 == 0, "1.2"))
+    table.assign(ids=["114,100,103", "100,103", "114", "103,114"] * 750).to_csv("v.csv", index=False)
+    assert run("train v.csv --label bought -o m.deepfm --types version=category --epochs 1")[0] == 0
+    model = dfm.load("m.deepfm")
+    assert [set(field.values) for field in model.schema.fields[-2:]] == [{"1.1", "1.10", "1.2"}, {"100", "103", "114"}]
+    assert "600 rows held out" in run("evaluate m.deepfm v.csv")[1]
+    scored = pd.read_csv(io.StringIO(run("score m.deepfm v.csv")[1]))
+    expected = model.score(dfm.read_table("v.csv", text=model.text_columns))
+    assert scored["logit"].tolist() == pytest.approx(expected["logit"].tolist(), abs=1e-5)

@@ -111,3 +111,13 @@ def test_a_separate_test_table():
     assert dfm.evaluate(model, table).scope == "training"
     with pytest.raises(dfm.InputError, match="also in the training table"):
         dfm.train(table, "bought", test=pd.concat([test, table.head(400)]))
+
+
+@pytest.mark.parametrize("repeated", ["all", "positives"])
+def test_copies_of_a_row_stay_on_one_side(repeated):
+    table = shop(800)
+    table = pd.concat([table, *[table if repeated == "all" else table.query("bought == 'yes'")] * 2])
+    model = dfm.train(table, "bought", epochs=1)
+    held = np.isin(np.arange(len(table)), dfm.evaluate(model, table).sample.source)
+    assert held.mean() == pytest.approx(0.2, abs=0.01)
+    assert set(table.index[held]).isdisjoint(table.index[~held])

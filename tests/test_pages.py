@@ -137,7 +137,7 @@ def test_a_host_shows_nothing_rare_and_offers_nothing_by_default(start):
         "Export vectors",
         "max_upload_size",
         "Check stability",
-        "Another real case",
+        "Another row of the table",
         "Open in Score",
     )
     assert [text for text in ("Secretville", "secrettag", "987654", *offers) if text in sent] == []
@@ -154,9 +154,9 @@ def test_score_follows_its_inputs_and_the_link(start):
 
 
 def test_a_stale_link_says_so(start):
-    for query in ({"a": "gone"}, {"model": "gone"}, {"old": "1"}):
+    for query in ({"a": "gone"}, {"model": "gone"}, {"x.gone": "1"}):
         assert "no longer matches" in words(visit(start(query=query), "interactions"))
-    app = visit(start(query={"a": "origin", "b": "hour"}), "interactions")
+    app = visit(start(query={"a": "origin", "b": "hour", "fbclid": "1"}), "interactions")
     assert "no longer matches" not in words(app)
     assert app.selectbox(key="flights/b").value == "hour"
 
@@ -168,7 +168,7 @@ def test_retrain_a_demo_compare_and_delete(start):
     app.selectbox(key="train/clicks/settings/kind").select("fm")
     check(app.number_input(key="train/clicks/settings/epochs").set_value(1).run())
     finish_job(button(app, "Train").click().run())
-    assert "Simulated ads demo: FM is ready" in words(app)
+    assert "FM: Simulated ads demo is ready" in words(app)
     assert "has no DNN" in words(visit(app, "fm_vs_dnn"))
     visit(app, "compare").multiselect[0].set_value(["lr", "fm"]).run()
     finish_job(button(app, "Compare").click().run())

@@ -35,6 +35,12 @@ def columns():
         [", ".join(rng.choice(list("abcdefg"), rng.integers(1, 4), replace=False)) for _ in range(N)],
         "tags",
     )
+    yield "ended", np.where(rng.random(N) < 0.05, "unknown", pd.date_range("2010", periods=N).astype(str)), "date"
+    yield "date_key", pd.date_range("2010", periods=N).strftime("%Y%m%d").astype(int), "date"
+    yield "clock", pd.date_range("2010", periods=N, freq="7min").strftime("%H:%M"), "date"
+    yield "lines_of_code", rng.integers(3000, size=N), "number"
+    yield "waited", pd.to_timedelta(rng.integers(900, size=N), "s"), "number"
+    yield "store", pd.Categorical(rng.integers(40, size=N)), "category"
     yield "lists", [["a", "b"], ["b"]] * (N // 2), "tags"
 
 
@@ -42,6 +48,8 @@ def columns():
 def test_types(name, cells, kind):
     column = verdict(name, cells)
     assert (column.type, column.used) == (kind, True)
+    model = dfm.train(pd.DataFrame({name: cells, "y": np.arange(N) % 3 == 0}), "y", epochs=1, kind="lr", keep=name)
+    assert max(len(field.values) for field in model.schema.fields) > 1
 
 
 def test_nameless_ids_are_told_from_amounts_by_the_outcome():
@@ -87,6 +95,7 @@ def test_a_leak_is_left_out_unless_kept_and_a_dominant_column_is_named():
         ([True, True, False], {}, [1, 1, 0]),
         (["stay", "stay", "leave"], {}, [0, 0, 1]),
         (["stay", "stay", "leave"], {"positive": "stay"}, [1, 1, 0]),
+        (["X", "X", None], {"positive": "X"}, [1, 1, 0]),
         (["EU", "EU", "NA"], {}, [0, 0, 1]),
         (["yes", "NA", "no"], {}, [1, np.nan, 0]),
         ([5.0, 4.0, 3.0], {"positive": [4, 5]}, [1, 1, 0]),
@@ -118,3 +127,12 @@ def test_which_rows_are_positive(values, setup, expected):
 def test_errors_say_what_to_do(change, options, message):
     with pytest.raises(dfm.InputError, match=message):
         dfm.train(shop().assign(**change), "bought", **options)
+
+
+def test_two_strong_columns_do_not_hide_each_other_and_snapshots_get_their_own_advice():
+    table, rng = shop(), np.random.default_rng(0)
+    yes = table["bought"] == "yes"
+    strong = table.assign(a=2 * yes + rng.normal(size=len(table)), b=1.8 * yes + rng.normal(size=len(table)))
+    assert [note.split()[0] for note in dfm.plan(strong, "bought").warnings()] == ['"a"', '"b"']
+    snapshots = pd.concat([table.head(300).assign(customer_id=range(300))] * 10)
+    assert "split by that group" in dfm.plan(snapshots, "bought").warnings()[0]

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from tables import SMALL, shop, trained
 
@@ -38,7 +37,7 @@ def test_a_private_study_measures_the_true_model_but_does_not_know_rare_names():
     rare, unseen = (encode_case(study.model, study.example() | {"city": city}) for city in ("Secretville", "Atlantis"))
     assert (rare.index == unseen.index).all()
     rows = study.pair("city", "age", "whole").rows.to_numpy()
-    assert np.isnan(rows).any()
+    assert (rows == 0).any()
     assert not ((rows > 0) & (rows < 10)).any()
 
 

@@ -78,7 +78,9 @@ def served() -> dict[str, Entry]:
     if path := host.model:
 
         def read() -> Contents:
-            return Contents(dfm.load(path), dfm.read_table(host.table, **host.reading) if host.table else None)  # type: ignore[arg-type]
+            model = dfm.load(path)
+            table = dfm.read_table(host.table, text=model.text_columns, **host.reading) if host.table else None
+            return Contents(model, table)
 
         name = Path(path).stem if host.local else "Hosted model"
         return {"model": Entry("model", name, read, served=True, private="rows" not in host.allowed)}
@@ -86,7 +88,7 @@ def served() -> dict[str, Entry]:
     for demo in DEMOS.values():
         entries[demo.name] = Entry(demo.name, demo.title, partial(_read_demo, demo.name, None), served=True)
         for kind in {*COMPARED, CROSSED} - {"deepfm"}:
-            id, name = f"{demo.name}.{kind}", f"{demo.title}: {TITLES[kind]}"
+            id, name = f"{demo.name}.{kind}", f"{TITLES[kind]}: {demo.title}"
             entries[id] = Entry(id, name, partial(_read_demo, demo.name, kind), served=True)
     return entries
 

@@ -4,6 +4,7 @@ import json
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 import streamlit as st
@@ -23,7 +24,7 @@ class Hosting:
     local: bool
     model: str | None  # Served in place of the demos,
     table: str | None  # with this table,
-    reading: dict[str, str]  # read with these options.
+    reading: dict[str, Any]  # read with these options.
     allowed: frozenset[str]
     login: tuple[str, ...]  # Who may enter: addresses, @domains or *. Empty if there is no login.
     budget: int  # Bytes of tables and models that all visitors together may hold on a host.

@@ -29,7 +29,7 @@ def begin(page: str) -> Link:
     state, url = st.session_state, st.query_params.to_dict()
     last: Link | None = state.get("link")
     # News is a link that was just opened, or the browser's Back; not a click that outran the last update.
-    moved = last is not None and url != state.get("url") and (bool(url) or last.page == page)
+    moved = bool(url) and url != state.get("url")
     news = not state.pop("touched", False) and (last is None or moved)
     standing = last.drawn if last and last.page == page else set()
     state["link"], state["url"] = Link(url if news else None, page, standing=standing), url
@@ -48,7 +48,18 @@ def finish(*, public: bool) -> bool:
     if url != st.query_params.to_dict():
         st.query_params.from_dict(url)
     st.session_state["url"] = url
-    return link.stale or any(not name.startswith("utm_") for name in link.incoming or ())
+    # What is left names a column that is gone, or is not ours at all, as the marks that other sites add to links.
+    return link.stale or any("." in name for name in link.incoming or ())
+
+
+def keep_history_short() -> None:
+    """Streamlit adds a history entry for every change of the query. Back should lead to the previous page."""
+    st.html(
+        """<script>history.pushState = (state, title, url) => History.prototype[
+            new URL(url, location).pathname == location.pathname ? "replaceState" : "pushState"
+        ].call(history, state, title, url)</script>""",
+        unsafe_allow_javascript=True,
+    )
 
 
 def touch() -> None:

@@ -8,7 +8,7 @@ import streamlit as st
 
 from deepfm_core.errors import InputError, listing
 from deepfm_core.model.storage import to_bytes
-from explorer import shell
+from explorer import shell, uploads
 from explorer.display import aside, refuse
 from explorer.entries import Entry
 from explorer.hosting import hosting
@@ -57,6 +57,20 @@ def downloads(entry: Entry) -> None:
         aside(f"The model file holds no rows, but it does list each column's values.{private}")
 
 
+def ask_for_outcomes(entry: Entry) -> None:
+    """Where quality cannot be measured: say why, and offer what would let it be."""
+    held, target = entry.contents, entry.contents.model.target
+    if target is None and held.table is not None and may_copy(entry):
+        others = [name for name in held.table.columns if name not in held.model.columns]
+        label = st.selectbox("This model does not know its outcome. Which column holds it?", others, None, width=420)
+        if label:
+            contents = replace(held, model=held.model.with_label(held.table, label))
+            shell.open_entry(workspace().add(f"{entry.name}, predicting {label}", contents).id)
+            st.rerun()
+    else:
+        uploads.ask_for_table(entry.study.unmeasured)
+
+
 def wording(entry: Entry) -> None:
     """Edits the words of the visitor's own model; a served one is copied first."""
     model, words = entry.contents.model, entry.contents.model.words
@@ -84,4 +98,5 @@ def wording(entry: Entry) -> None:
     except InputError as error:
         refuse(error)
     else:
+        st.toast("Saved. Every page and the report now use these words.", icon=":material/check:")
         st.rerun()

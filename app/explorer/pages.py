@@ -6,6 +6,8 @@ from pathlib import Path
 
 import streamlit as st
 
+from explorer.hosting import PERMISSIONS, hosting
+
 PAGES = {
     "overview": ("Overview", ":material/home:"),
     "walkthrough": ("Walkthrough", ":material/slideshow:"),
@@ -21,6 +23,12 @@ PAGES = {
 
 def path_of(page: str) -> Path:
     return Path(__file__).parents[1] / "views" / f"{page}.py"
+
+
+def offered(page: str) -> bool:
+    """Whether the menu lists a page: on some hosts, two of them could only refuse."""
+    host = hosting()
+    return {"train": host.can_upload, "compare": not host.model or host.allowed >= set(PERMISSIONS)}.get(page, True)
 
 
 def link_to(page: str, label: str) -> None:

@@ -37,9 +37,10 @@ def _show(page: StreamlitPage) -> None:
     _choose_model(link)
     shown = entry()
     with st.sidebar:
-        if page.url_path != "train" and not (workspace().job and workspace().job.page == page.url_path):  # type: ignore[union-attr]
+        if (job := workspace().job) and page.url_path not in ("train", job.page):
             running.in_brief()
         remember_browser()
+        links.keep_history_short()
     notices = st.container()
     try:
         if page.url_path != "train" and not shown.study.skilful:
@@ -63,15 +64,14 @@ def _show(page: StreamlitPage) -> None:
 def _choose_model(link: links.Link) -> None:
     own, hosted, state = workspace(), served(), st.session_state
     default = next(iter(hosted))
-    if link.incoming or (link.incoming is not None and state.get("open") in hosted):
-        asked = link.incoming.pop("model", default)
+    if link.incoming and "model" in link.incoming:
+        asked = link.incoming.pop("model")
         link.stale = asked not in hosted
         state["open"] = default if link.stale else asked
     state.setdefault("open", own.current or default)
     link.entry = state["open"] = state["picker"] = entry().id
     own.current = None if entry().served else link.entry
-    if link.entry != default:
-        link.outgoing["model"] = link.entry
+    link.outgoing["model"] = link.entry
     names = {id: one.name for id, one in (hosted | own.entries).items() if "." not in id or id == link.entry}
     if len(names) > 1:
         st.sidebar.selectbox(

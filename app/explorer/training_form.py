@@ -14,8 +14,7 @@ from deepfm_core.data.cells import parse_numbers
 from deepfm_core.data.plan import Plan
 from deepfm_core.data.target import fit_target, label_values
 from deepfm_core.demos import Demo
-from deepfm_core.explain.sentences import percent
-from deepfm_core.settings import COLUMN_TYPES, TITLES, Settings, Setup
+from deepfm_core.settings import COLUMN_TYPES, TEXT_TYPES, TITLES, Settings, Setup
 from explorer import option_form, uploads
 from explorer.display import aside, halt, say, warn
 from explorer.entries import Contents
@@ -50,7 +49,7 @@ def show(upload: Upload, demo: Demo | None = None) -> None:
     summary, button = st.container(), st.container()
     columns = st.expander("Columns", expanded=not demo)
     with st.expander("Held-out rows and row weights"):
-        split, test = _split(form, [name for name in table.columns if name != label])
+        split, tested = _split(form, [name for name in table.columns if name != label])
     options |= split
     asked = {name: value for name, value in options.items() if name != "holdout"}
     plan = form.recall("plan", (label, asked), lambda: dfm.plan(table, label, **asked))
@@ -59,24 +58,23 @@ def show(upload: Upload, demo: Demo | None = None) -> None:
     with st.expander("Model settings", expanded=bool(demo)):
         options |= changes | _settings(form, used)
     with summary:
-        say(
-            f"{percent(plan.rate)} of {plan.labelled:,} rows have {label} {plan.target.condition}. "
-            f"{len(used)} of the {len(plan.columns)} other columns will be used."
-        )
+        say(f"{plan.balance} {len(used)} of the {len(plan.columns)} other columns will be used.")
         for note in plan.warnings():
             warn(note)
     own = workspace()
 
     def work(job: Job) -> str:
         own.check_room()
+        declared = [name for name, kind in options["types"].items() if kind in TEXT_TYPES]
+        table, test = upload.as_written(declared), tested.as_written(declared) if tested else None
         model = dfm.train(table, label, test=test, **job.limited_hooks, **options)
         if demo:
             labels = {name: text for name, text in demo.words.labels.items() if name in model.columns}
             model = model.reworded(**vars(demo.words) | {"labels": labels})
-        name = f"{PurePath(upload.name).stem}: {TITLES[options['kind']]}"
+        name = f"{TITLES[options['kind']]}: {PurePath(upload.name).stem}"
         return own.add(name, Contents(model, table, test, None if test is not None else demo)).id
 
-    ready = not own.busy and bool(used) and (test is not None or st.session_state[form.tie("split")["key"]] != "test")
+    ready = not own.busy and bool(used) and (tested or st.session_state[form.tie("split")["key"]] != "test")
     if button.button("Train", type="primary", icon=":material/play_arrow:", disabled=not ready):
         own.start("Training", "train", work)
         st.rerun()
@@ -105,7 +103,7 @@ def _outcome(form: Form) -> tuple[str, dict[str, Any]]:
         return label, {"threshold": threshold}
     default = (
         form.recall("positive", label, lambda: fit_target(label, cells, Setup(), None).positive)
-        if len(values) <= 2
+        if len(values) == 2
         else ()
     )
     positive = right.multiselect(
@@ -116,11 +114,13 @@ def _outcome(form: Form) -> tuple[str, dict[str, Any]]:
         **form.tie(f"positive/{label}"),
     )
     if not positive:
+        if len(values) < 2:
+            halt("This column has just one value. If its blanks mean no, choose that value as positive.")
         halt(f"This column has {len(values):,} values. Choose those that count as positive.")
     return label, {"positive": positive}
 
 
-def _split(form: Form, others: list[str]) -> tuple[dict[str, Any], pd.DataFrame | None]:
+def _split(form: Form, others: list[str]) -> tuple[dict[str, Any], Upload | None]:
     how = st.segmented_control(
         "Which rows are kept back to measure quality",
         list(_SPLITS),
@@ -143,7 +143,7 @@ def _split(form: Form, others: list[str]) -> tuple[dict[str, Any], pd.DataFrame 
     aside(
         "If only one negative row in ten was kept, give each a weight of 10, or every probability comes out too high."
     )
-    return options, test.table if test else None
+    return options, test
 
 
 def _columns(form: Form, plan: Plan) -> tuple[dict[str, Any], list[str]]:

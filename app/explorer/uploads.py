@@ -58,7 +58,7 @@ def table(label: str, slot: str) -> Upload | None:
 
     def read(file: Any, reading: dict[str, Any]) -> None:
         own.forget(slot)  # A file that is refused must not leave the last one standing in for it.
-        own.hold(slot, Upload(file.name, _read(file, reading)))
+        own.hold(slot, Upload(file.name, _read(file, reading), data=file.getvalue(), reading=reading))
 
     receive(label, slot, read)
     upload = own.uploads.get(slot)
@@ -79,7 +79,7 @@ def ask_for_table(why: str) -> None:
     st.info(literal(f"{why} Add a table with the model's columns."), icon=":material/info:")
 
     def read(file: Any, reading: dict[str, Any]) -> str:
-        contents = Contents(entry.contents.model, _read(file, reading))
+        contents = Contents(entry.contents.model, _read(file, reading | {"text": entry.contents.model.text_columns}))
         added = own.add(f"{entry.name} on {file.name}", contents)
         if not entry.served and entry.contents.table is None:
             own.delete(entry)

@@ -1,17 +1,20 @@
 """What one browser holds: its models, its uploaded table and its training run."""
 
 import hashlib
+import io
 import re
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
+import deepfm_core as dfm
+from deepfm_core.data.source import fold
 from deepfm_core.errors import InputError
 from explorer import shelf
 from explorer.entries import Contents, Entry
@@ -28,6 +31,17 @@ class Upload:
     name: str
     table: pd.DataFrame
     id: str = field(default_factory=lambda: secrets.token_hex(4))
+    data: bytes = b""  # The file, and the options that it was read with.
+    reading: dict[str, Any] = field(default_factory=dict)
+
+    def as_written(self, columns: Collection[str]) -> pd.DataFrame:
+        """The table with these columns as text: 1.10 is not 1.1 once it is known to be a category."""
+        typed = [
+            cells for name, cells in self.table.items() if fold(name) in map(fold, columns) and cells.dtype.kind != "O"
+        ]
+        return (
+            dfm.read_table(io.BytesIO(self.data), text=columns, **self.reading) if typed and self.data else self.table
+        )
 
 
 class Workspace:
@@ -71,7 +85,7 @@ class Workspace:
         self.results = {key: result for key, result in self.results.items() if key[0] != entry.id}
 
     def hold(self, slot: str, upload: Upload) -> None:
-        self._visitors.admit(upload.table)
+        self._visitors.admit(upload.table, upload.data)
         self.uploads[slot] = upload
 
     def forget(self, slot: str) -> None:
@@ -91,7 +105,7 @@ class Workspace:
         self.results[entry.id, name] = result
 
     def holdings(self) -> list[Any]:
-        held: list[Any] = [upload.table for upload in list(self.uploads.values())]
+        held: list[Any] = [part for upload in list(self.uploads.values()) for part in (upload.table, upload.data)]
         for contents in (entry.contents for entry in list(self.entries.values())):
             held += [contents.model, None if contents.demo else contents.table, contents.test]
         return held + [
@@ -157,4 +171,6 @@ def _size(thing: Any) -> int:
     """Bytes, roughly: a table is held both as cells and encoded."""
     if isinstance(thing, pd.DataFrame):
         return int(thing.memory_usage().sum()) + 4 * thing.size
-    return 0 if thing is None else int(4 * thing.parameters + 80 * thing.schema.offsets[-1])
+    if thing is None or isinstance(thing, bytes):
+        return len(thing or b"")
+    return int(4 * thing.parameters + 80 * thing.schema.offsets[-1])

@@ -1,5 +1,5 @@
 import streamlit as st
-from explorer import links, model_panel, running, shell, training_form, uploads
+from explorer import links, model_panel, running, shell, training_form
 from explorer.display import Halt, aside, chart, halt, heading, say, section
 from explorer.entries import Contents, served
 from explorer.jobs import Job
@@ -19,7 +19,7 @@ fresh: Comparison | None = own.results.get((entry.id, "comparison"))
 result = fresh or (held.demo.comparison() if held.demo and entry.served else None)
 heading(
     "Would something simpler do?",
-    sentences.comparison(result) if result else "Train the alternatives on the same rows, and see.",
+    sentences.comparison(result) if result else "",
 )
 running.in_full("compare")
 
@@ -30,8 +30,9 @@ def open_member(comparison: Comparison, kind: str) -> None:
         labels = {name: text for name, text in model.words.labels.items() if name in member.columns}
         member = member.reworded(**vars(model.words) | {"labels": labels})
         id = own.add(
-            f"{entry.name.split(': ')[0]}: {TITLES[kind]}", Contents(member, held.table, held.test, held.demo)
+            f"{TITLES[kind]}: {entry.name.split(': ')[-1]}", Contents(member, held.table, held.test, held.demo)
         ).id
+        own.keep_result(own.entries[id], "comparison", comparison)
     else:
         demo = entry.id.split(".")[0]
         id = f"{demo}.{kind}" if f"{demo}.{kind}" in served() else demo
@@ -68,9 +69,10 @@ if result:
 if not model_panel.may_copy(entry):
     halt("This site does not train models for its visitors.")
 if held.table is None or entry.study.evaluation is None:
-    uploads.ask_for_table("A comparison trains on rows with their outcome.")
+    model_panel.ask_for_outcomes(entry)
     raise Halt
 with st.expander("Run another comparison") if result else st.container():
+    say("Train the alternatives on the same rows, and see.")
     kinds = st.multiselect("Kinds of model", list(KINDS), COMPARED, TITLES.__getitem__, key=links.key("kinds"))
     chosen = training_form.kind_inputs(kinds, model.columns, links.key("compare"))
     aside("Boosted trees (scikit-learn) are added as a baseline, and with Wide & Deep, its crosses alone.")

@@ -1,6 +1,5 @@
 import io
 
-import pandas as pd
 import streamlit as st
 from explorer import links, model_panel, shell
 from explorer.display import aside, chart, halt, heading, literal, say
@@ -69,13 +68,10 @@ if len(own) > 1:
         st.markdown(f"**Most like {literal(value)}**")
         if centre["rare"].iloc[0]:
             aside(f"It is in fewer than {RARE} rows, so its place means little.")
-        table = dfm.neighbours(model, name, value, most=5).reset_index()
-        table = table.set_axis(pd.Index(["Value", "Similarity", "Rows"]), axis=1)[["Value", "Similarity"]]
-        st.dataframe(
-            table,
-            hide_index=True,
-            column_config={"Similarity": st.column_config.NumberColumn(format="%.2f")},
-            alt="Nearest values",
+        similar = dfm.neighbours(model, name, value, most=5, common=not found)["similarity"]
+        names = "Value" if found else "Common value"
+        st.table(
+            {names: list(map(literal, similar.index)), "Similarity": [f"{x:.2f}" for x in similar]}, hide_index=True
         )
 
 

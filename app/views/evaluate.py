@@ -1,5 +1,5 @@
 import streamlit as st
-from explorer import links, shell, uploads
+from explorer import links, model_panel, shell
 from explorer.display import Halt, aside, chart, heading, literal, say, section, warn
 
 from deepfm_core import figures
@@ -10,8 +10,7 @@ model, result, words = study.model, study.evaluation, study.model.words
 history = model.training.history if model.training else ()
 heading("How good is it?", sentences.quality(study))
 if result is None:
-    if model.target:
-        uploads.ask_for_table(f'More needs rows with their outcome, in the column "{model.target.column}".')
+    model_panel.ask_for_outcomes(shell.entry())
     if history:
         chart(figures.training_curves(history), "Training curves")
     raise Halt

@@ -2,7 +2,7 @@ import pandas as pd
 import streamlit as st
 from explorer import case_form, shell, uploads
 from explorer.display import Halt, aside, chart, halt, heading, say
-from explorer.pages import link_to, path_of
+from explorer.pages import link_to, offered, path_of
 from explorer.workspace import workspace
 
 from deepfm_core import figures
@@ -36,8 +36,9 @@ with left:
 if not (model.has_linear or model.has_pairs):
     aside("This kind of model is a DNN alone, so its FM part is only the bias.")
 
-by_field, without, apart = st.tabs(
-    ["By field", "Without a term", "Where they disagree"], key="branch-tabs", on_change="rerun"
+can_disagree = study.examples_are_real and model.has_deep and (model.has_linear or model.has_pairs)
+by_field, without, *apart = st.tabs(
+    ["By field", "Without a term", *["Where they disagree"] * can_disagree], key="branch-tabs", on_change="rerun"
 )
 if by_field.open:
     with by_field:
@@ -45,7 +46,7 @@ if by_field.open:
 if without.open:
     with without:
         if result.switched_off is None:
-            halt(f"Quality cannot be measured. {study.unmeasured}")
+            halt(study.unmeasured)
         names = {
             "nothing": "The model as it is",
             "linear": "Single values switched off",
@@ -69,13 +70,10 @@ if without.open:
                 f"Retrained without a DNN, a plain FM differs from DeepFM by {row['difference']:+.4f} ± "
                 f"{row['margin']:.4f} in AUC: {row['verdict']}."
             )
-        link_to("compare", "Compare models trained without a term")
-if apart.open:
-    with apart:
-        if not model.has_deep or not (model.has_linear or model.has_pairs):
-            halt("This model has only one of the two parts.")
-        if not study.examples_are_real:
-            halt("This site shows no real rows.")
+        if offered("compare"):
+            link_to("compare", "Compare models trained without a term")
+if apart and apart[0].open:
+    with apart[0]:
         for position, pull in result.disagreements(6).iterrows():
             case = study.row(int(str(position)))
             with st.container(horizontal=True, vertical_alignment="center", border=True, wrap=False):

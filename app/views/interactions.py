@@ -89,7 +89,9 @@ with right:
         else ""
     )
     blank = (
-        " Blank cells have no rows." if pair.rows is not None and (pair.rows == 0).any(axis=None) and not unseen else ""
+        f" Blank cells have {'under 10' if study.private else 'no'} rows."
+        if pair.rows is not None and (pair.rows == 0).any(axis=None) and not unseen
+        else ""
     )
     aside(sentences.VIEWS[view] + blank + cut)
 
@@ -100,12 +102,13 @@ if truth := study.truth():
         say(f"This data is simulated, with three pairs planted: {sentences.series(names)}.")
         tables = truth.pairs | {(y, x): table.T for (x, y), table in truth.pairs.items()}
         say(
-            "Beside this is the planted table, on the same scale as the learned one above."
+            "The planted table is drawn on the same scale as the learned one above it."
             if (a, b) in tables
             else "Nothing was planted for the chosen pair."
         )
     if (a, b) in tables:
         with right:
+            st.markdown("**Planted**")
             chart(figures.value_heatmap(model, pair, also=also, planted=tables[a, b]), "The planted interaction")
 if study.sample is None:
     uploads.ask_for_table("Without rows, support is unknown and the DNN's part of an interaction is not shown.")

@@ -6,6 +6,7 @@ from explorer.pages import link_to
 
 from deepfm_core import figures
 from deepfm_core.explain import sentences
+from deepfm_core.settings import TITLES
 
 entry = shell.entry()
 study = entry.study
@@ -36,13 +37,14 @@ with st.container(horizontal=True):
     link_to("score", "Try a case")
     if model_panel.may_copy(entry):
         link_to("train", "Use your own table")
-aside(f"These are patterns in the data, not proof of cause. {model.words.source}")
+kind = TITLES[training.settings.kind] if training else "imported"
+aside(f"Model: {kind}. These are patterns in the data, not proof of cause. {model.words.source}")
 for note in training.notes if training and not entry.private else ():
     warn(note)
 
 with st.expander("The columns"):
     kinds = {one.column: "date" if one.part else one.type for one in model.schema.fields}
-    rows = [(model.label(name), kind, "") for name, kind in kinds.items()]
+    rows = [(model.label(name), read_as, "") for name, read_as in kinds.items()]
     rows += [
         (name, "left out", why) for name, why in (training.left_out if training and not entry.private else {}).items()
     ]

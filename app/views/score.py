@@ -5,7 +5,7 @@ from explorer.display import aside, chart, folded, heading, say
 import deepfm_core as dfm
 from deepfm_core import figures
 from deepfm_core.explain import sentences
-from deepfm_core.explain.cases import encode_case, unknown_in
+from deepfm_core.explain.cases import encode_case, stand_ins, unknown_in
 
 entry = shell.entry()
 study, model = entry.study, entry.study.model
@@ -18,15 +18,23 @@ say(sentences.score(study, case, result))
 form, picture = st.columns([2, 3], gap="large")
 with form:
     columns = list(study.importance().index) if len(model.columns) > 10 else model.columns
-    with st.container(height=390 if len(columns) > 10 else "content", border=False):
+    with st.container(height=390 if len(columns) > 10 else "content", border=len(columns) > 10):
         for start in range(0, len(columns), 2):
             for cell, column in zip(st.columns(2), columns[start : start + 2], strict=False):
                 with cell:
                     case_form.inputs(study, case, [column])
-    kind = "real" if study.examples_are_real else "made-up"
-    st.button(f"Another {kind} case", icon=":material/casino:", on_click=case_form.next_example, args=(study,))
+    if len(columns) > 10:
+        aside(f"Scroll for all {len(columns)} inputs; the most important come first.")
+    st.button(
+        "Another row of the table" if study.examples_are_real else "Another made-up case",
+        icon=":material/casino:",
+        on_click=case_form.next_example,
+        args=(study,),
+    )
     if unknown := [model.label(column) for column in unknown_in(model, rows)]:
         aside(f"{sentences.series(unknown)}: the model has not learned this value, and treats it as any rare one.")
+    for column, nearest in stand_ins(model, case, rows).items():
+        aside(f"{model.label(column)}: training had no {case[column]}, so it is scored as {nearest}.")
     if missing := [model.label(column) for column, cell in case.items() if not cell]:
         aside(f"{sentences.series(missing)}: scored as missing.")
 with picture:
@@ -39,7 +47,7 @@ with picture:
     )
     typical = "rows of the table" if study.sample is not None else "made-up rows"
     aside(
-        "The typical case has the average log-odds, so it can differ from the overall rate. Orange raises "
+        "The typical case has a middling score, which can differ from the overall rate. Orange raises "
         f"the score and blue lowers it. {how}, against {len(study.background().ids)} typical {typical}."
     )
 

@@ -72,7 +72,8 @@ def model_file() -> None:
     file = uploads.file_input("A model file (.deepfm)", "model")
     table = uploads.table("A table with its columns (optional; some views need one)", "load")
     if st.button("Load", type="primary", disabled=file is None) and file:
-        contents = Contents(from_bytes(file.getvalue(), file.name), table.table if table else None)
+        model = from_bytes(file.getvalue(), file.name)
+        contents = Contents(model, table.as_written(model.text_columns) if table else None)
         st.session_state["new"] = own.add(PurePath(file.name).stem, contents).id
         own.forget("load")
         shell.open_entry(st.session_state["new"])

@@ -52,6 +52,11 @@ if figure is not None:
         figure.update_yaxes(**large)
     with picture:
         chart(figure, step.title)
+        if step is STEPS[-1]:
+            aside(
+                "The typical case has a middling score, which can differ from the overall rate. Change the "
+                "inputs and watch."
+            )
 
 if (inside := folded("How DeepFM works")).open:
     with inside:

@@ -24,8 +24,10 @@ MARKERS = (
     r"(?i:|n/?a|n\.a\.|<na>|-?nan|nat|null|\(null\)|none|nil|missing|\\n|[?.–—]|-+"
     r"|#(?:n/a|nv|div/0!|value!|ref!|num!|name\?|null!))"
 )
+CLOCK = r"(?:[01]?\d|2[0-3]):[0-5]\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?"
 _EXACT = 2.0**53  # From here on, a float cannot hold every whole number.
 _GLANCE = 64
+_TRIPLES = r"\d{3}(?:,\d{3})*"
 
 
 def tidy(texts: pa.Array) -> pa.Array:
@@ -51,6 +53,7 @@ class Evidence:
     fractional: set[str] = field(default_factory=set)  # Readings that meet more than whole numbers.
     oversized: bool = False  # A whole number too long for 64 bits.
     units: set[str] = field(default_factory=set)
+    lists: set[int] | None = field(default_factory=set)  # Lengths seen, while every value is like 114,100,103.
     pointless: bool = False  # Some value has no point in it.
 
     def add(self, texts: pa.Array) -> None:
@@ -69,6 +72,9 @@ class Evidence:
         if not len(texts):
             return
         self.filled = True
+        if self.lists is not None:
+            triples = matches(texts[:_GLANCE], _TRIPLES).all() and matches(texts, _TRIPLES).all()
+            self.lists = self.lists | set(pc.unique(pc.utf8_length(texts)).to_pylist()) if triples else None
         self.pointless = self.pointless or bool(pc.match_substring(texts, ".").false_count)
         results: dict[str, NDArray[Any]] = {}
         values: NDArray[Any]
@@ -112,7 +118,8 @@ class Evidence:
 
     def settle(self, name: object, *hints: Collection[str | None]) -> str:
         """How to read the column. Of two possible readings, the first hint to name just one decides."""
-        if not (self.filled and self.readings):
+        # Amounts that span thousands and millions do not all begin with three digits: those are lists of codes.
+        if not (self.filled and self.readings) or len(self.lists or ()) > 2:
             return "text"
         chosen = self.readings[0]
         if self.doubt is not None and len(self.readings) == 2:
@@ -204,6 +211,8 @@ def interpret(column: pd.Series) -> pd.Series:
 def parse_numbers(column: pd.Series) -> NDArray[np.float64]:
     """Any column as floats, NaN where missing or unreadable. 1,234 has a thousands mark unless the
     column's other values show a decimal comma."""
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
     if column.dtype.kind in "biuf":
         if column.dtype.kind == "f" and str(column.dtype).lower().startswith(("float32", "float[")):
             narrow = pa.array(column.to_numpy(np.float32, na_value=np.nan)).dictionary_encode()
@@ -228,6 +237,7 @@ def parse_times(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "iuf":
         return pd.Series(numbered_times(parse_numbers(column)), index=column.index, name=column.name)
     texts, places = _distinct(column)
+    texts = pc.replace_substring_regex(texts, f"^{CLOCK}$", r"1970-01-01 \0")  # A bare time of day.
     options = {order: times(texts, order) for order in DATE_ORDERS}
     order = min(options, key=lambda order: np.isnat(options[order]).sum())
     evidence = Evidence()

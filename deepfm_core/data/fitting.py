@@ -210,7 +210,7 @@ def _fit_date(name: str, cells: "pd.Series[Any]", bins: int, min_count: int) -> 
     step = DAY if not len(known) or np.ptp(known) > 14 * DAY or not (known % DAY).any() else 60
     steps = fit_ranges(name, np.floor(seconds / step), bins)
     edges, points = np.ceil(steps.edges) * step, np.array(steps.points) * step
-    form = "%Y-%m-%d" if step == DAY else "%Y-%m-%d %H:%M"
+    form = "%Y-%m-%d" if step == DAY else "%H:%M" if np.abs(known).max() < DAY else "%Y-%m-%d %H:%M"
     starts = [f"{pd.Timestamp(int(edge), unit='s'):{form}}" for edge in edges]
     names = (f"before {starts[0]}" if starts else "any time", *(f"from {start}" for start in starts))
     elapsed = replace(

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from deepfm_core.data.cells import interpret, parse_numbers
+from deepfm_core.data.cells import CLOCK, interpret, parse_numbers, parse_times
 from deepfm_core.data.fields import date_part
 from deepfm_core.data.keys import Floats, Keyed, holds_lists, keyed, split_tags
+from deepfm_core.errors import listing
 from deepfm_core.metrics import auc
 
 LEAK = 0.98  # A column that reaches this AUC alone all but is the label.
@@ -43,14 +44,16 @@ class Column:
 
 def infer_column(name: str, cells: "pd.Series[Any]", outcome: Floats, chosen: str | None) -> Column:
     """`chosen` is the type that the user asked for, if any."""
-    typed = cells if chosen in ("category", "tags") else interpret(cells)
+    # Whoever stored whole numbers as categories meant it.
+    coded = isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.categories.dtype.kind in "iu"
+    typed = cells if coded or chosen in ("category", "tags") else interpret(cells)
     is_date = typed.dtype.kind == "M"
-    column = keyed(typed) if typed.dtype.kind not in "iufM" else None
+    column = keyed(typed) if typed.dtype.kind not in "iufmM" else None
     x = None if column else parse_numbers(date_part(typed, "elapsed") if is_date else typed)
     if column is not None:
         verdict, groups = _infer_text(name, typed, column), column.codes + 1
-        if verdict.type == "number" or chosen in ("number", "scaled"):
-            groups = _fine_ranges(parse_numbers(typed))
+        if (kind := chosen or verdict.type) in ("number", "scaled", "date"):
+            groups = _fine_ranges(parse_numbers(date_part(typed, "elapsed") if kind == "date" else typed))
     else:
         assert x is not None
         verdict = Column(name, "date", "dates") if is_date else _infer_number(name, x, outcome)
@@ -81,10 +84,11 @@ def _words(name: str) -> list[str]:
 
 def _named_as_id(name: str) -> bool:
     words = _words(name)
-    if not words or _QUANTITY_WORDS & {words[-1]} or words[0] in ("n", "num"):
+    if not words or _QUANTITY_WORDS & {words[-1]} or words[0] in ("n", "num") or "of" in words:
         return False
     stem = re.sub(r"(id|no|number|num|nr)$", "", "".join(words))
-    return bool(_ID_WORDS & {words[-1]}) or words[0] == "id" or (stem in _THINGS and stem != "".join(words))
+    phone = bool({"phone", "tel", "telephone", "msisdn"} & {words[-1], stem})
+    return phone or bool(_ID_WORDS & {words[-1]}) or words[0] == "id" or (stem in _THINGS and stem != "".join(words))
 
 
 def _infer_text(name: str, cells: "pd.Series[Any]", column: Keyed) -> Column:
@@ -92,8 +96,10 @@ def _infer_text(name: str, cells: "pd.Series[Any]", column: Keyed) -> Column:
     distinct, filled = len(counts), counts.sum()
     if holds_lists(cells):
         return Column(name, "tags", "lists of values", separator="|")
-    if distinct > 20 and (junk := _stray_words(column)):
-        return Column(name, "number", f"numbers, with {junk} read as missing")
+    if distinct > 20 and (verdict := _with_stray_words(name, column)):
+        return verdict
+    if distinct > 48 and pc.all(pc.match_substring_regex(column.keys, f"^{CLOCK}$")).as_py():
+        return Column(name, "date", "times of day")
     if separator := _separator(column, 0.05):
         return Column(name, "tags", f'lists separated by "{separator}"', separator=separator)
     once = (counts == 1).sum() / max(filled, 1)
@@ -107,14 +113,16 @@ def _infer_text(name: str, cells: "pd.Series[Any]", column: Keyed) -> Column:
     return Column(name, "category", f"{distinct:,} different values", identifier=identifier)
 
 
-def _stray_words(column: Keyed) -> str:
-    """The odd words, such as "unknown", in a column that otherwise holds plain numbers."""
-    starts = pc.match_substring_regex(column.keys, r"^[-+$€£]?\s?\.?\d").to_numpy(zero_copy_only=False)
-    if not 0 < (~starts).sum() <= 3:
-        return ""
-    numbers = interpret(pd.Series(column.keys.filter(starts), dtype="str"))
-    words = sorted(column.keys.filter(~starts).to_pylist())
-    return ", ".join(f'"{word[:20]}"' for word in words) if numbers.dtype.kind in "iuf" else ""
+def _with_stray_words(name: str, column: Keyed) -> Column | None:
+    """The verdict on a column of numbers or dates but for a few odd words, such as "unknown"."""
+    figures = pc.match_substring_regex(column.keys, r"^[^<>≤≥]*\d").to_numpy(zero_copy_only=False)
+    figures &= ~pc.starts_with(column.keys, "0000-00-00").to_numpy(zero_copy_only=False)
+    if not 0 < (~figures).sum() <= 3:
+        return None
+    rest = interpret(pd.Series(column.keys.filter(figures), dtype="str", name=name))
+    kind = "date" if rest.dtype.kind == "M" else "number" if rest.dtype.kind in "iuf" and not _named_as_id(name) else ""
+    words = listing(sorted(column.keys.filter(~figures).to_pylist()))
+    return Column(name, kind, f"{kind}s, with {words} read as missing") if kind else None
 
 
 def _separator(column: Keyed, share: float) -> str:
@@ -128,8 +136,13 @@ def _separator(column: Keyed, share: float) -> str:
         first = np.diff(cell, prepend=-1) > 0
         either_place = len(np.intersect1d(tags.codes[first], tags.codes[~first]))
         short = (pc.mean(pc.count_substring(tags.keys, " ")).as_py() or 0) < 2
+        bracketed = pc.all(pc.match_substring_regex(column.keys, r"^[\[{]")).as_py()
         recur = len(cell) >= 2 * len(tags.keys)
-        if short and recur and (either_place >= 0.1 * len(tags.keys) or (mark == "|" and np.ptp(lengths))):
+        if (
+            short
+            and recur
+            and (either_place >= 0.1 * len(tags.keys) or (np.ptp(lengths) and (mark == "|" or bracketed)))
+        ):
             return mark
     return ""
 
@@ -142,6 +155,9 @@ def _infer_number(name: str, x: Floats, outcome: Floats) -> Column:
     if len(distinct) <= 2 or (distinct != np.round(distinct)).any():
         return Column(name, "number", "decimal numbers")
     words = _words(name)
+    dated = {"date", "datetime", "timestamp", "unix", "epoch"} & set(words) or words[-1:] == ["at"]
+    if dated and distinct[0] > 1e7 and parse_times(pd.Series(distinct)).notna().all():
+        return Column(name, "date", "dates written as numbers")
     dense = len(distinct) / (distinct[-1] - distinct[0] + 1)
     quantity = bool(_QUANTITY_WORDS & set(words))
     unique = len(distinct) > max(0.95 * known.sum(), 10)
@@ -185,8 +201,11 @@ def _jumpy(place: "np.ndarray[Any, Any]", outcome: Floats) -> bool:
 
 def _fine_ranges(x: Floats) -> "np.ndarray[Any, Any]":
     """A group per row, for judging a number by itself; 0 where it is missing."""
-    known = np.sort(x[~np.isnan(x)])
-    edges = np.union1d(known[:: max(len(known) // 512, 8)], known[-1:])
+    distinct, counts = np.unique(x[~np.isnan(x)], return_counts=True)
+    # Several values to a group, or an income repeated in one person's snapshots would seem to tell the outcome.
+    step = 1 if len(distinct) <= 64 else max(len(distinct) // 512, 8)
+    frequent = distinct[counts >= len(x) / 20]
+    edges = np.unique(np.concatenate([distinct[::step], frequent, np.nextafter(frequent, np.inf)]))
     return np.where(np.isnan(x), 0, np.searchsorted(edges, x, side="right"))
 
 

@@ -53,9 +53,9 @@ def key_of(value: object) -> str:
 def split_tags(cells: Keyed, separator: str) -> tuple[Keyed, Ints]:
     """The tags of every distinct cell, end to end, and the cell that each came from."""
     text = pc.replace_substring(cells.keys, _JOIN, separator or _JOIN)
-    # A list that went through a CSV file looks like ['a', 'b'].
-    bracketed = pc.match_substring_regex(text, r"^\[.*\]$")
-    bare = pc.replace_substring_regex(text, r"""^\[['"]?|['"]?\]$""", "")
+    # A list that went through a CSV file looks like ['a', 'b'], or {a,b} from a database.
+    bracketed = pc.match_substring_regex(text, r"^(\[.*\]|\{[^:]*\})$")
+    bare = pc.replace_substring_regex(text, r"""^[\[{]['"]?|['"]?[\]}]$""", "")
     bare = pc.replace_substring_regex(bare, r"""['"]\s*,?\s*['"]|\s*,\s*""", separator or _JOIN)
     lists = pc.split_pattern(pc.if_else(bracketed, bare, text), separator or _JOIN)
     tags = keyed(pd.Series(pc.list_flatten(lists), dtype="str"))

@@ -15,6 +15,11 @@ from deepfm_core.errors import InputError
 from deepfm_core.options import share_out
 from deepfm_core.settings import Setup
 
+_GROUP_ADVICE = (
+    "If its rows are snapshots of one person or thing, split by that group; "
+    "otherwise held-out quality overstates how the model does on new ones."
+)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -23,10 +28,16 @@ class Plan:
     labelled: int
     unlabelled: int
     rate: float  # The share of labelled rows that are positive.
+    grouped: bool
 
     @property
     def used(self) -> list[Column]:
         return [column for column in self.columns if column.used]
+
+    @property
+    def balance(self) -> str:
+        share = f"{self.rate:.1%} of {self.labelled:,} rows{', by weight,' if self.target.weight else ''}"
+        return f"{share} have {self.target.column} {self.target.condition}."
 
     def table(self) -> pd.DataFrame:
         """A row per column: whether it is used, as what, and why."""
@@ -41,14 +52,20 @@ class Plan:
         for column in self.columns:
             if column.note == "leak":
                 notes.append(
-                    f'"{column.name}" is left out: it {column.reason}. Keep it only if it is known before the outcome.'
+                    f'"{column.name}" is left out: it {column.reason}. '
+                    + (_GROUP_ADVICE if column.identifier else "Keep it only if it is known before the outcome.")
                 )
         ranked = sorted(self.used, key=lambda column: -column.alone)
-        if len(ranked) > 1 and ranked[0].alone >= max(0.78, ranked[1].alone + 0.1):
-            notes.append(
-                f'"{ranked[0].name}" dominates: AUC {ranked[0].alone:.2f} by itself, against '
-                f"{ranked[1].alone:.2f} for the next column. Check that it is known before the outcome."
-            )
+        # Up to three columns can stand out together, and must not hide each other.
+        gaps = [n for n in range(1, min(len(ranked), 4)) if ranked[n - 1].alone >= max(0.78, ranked[n].alone + 0.1)]
+        for place, column in enumerate(ranked):
+            if column.identifier and column.alone >= 0.75 and not self.grouped:
+                notes.append(f'"{column.name}" reaches AUC {column.alone:.2f} by itself. {_GROUP_ADVICE}')
+            elif place < max(gaps, default=0) or (column.alone >= 0.9 and len(ranked) > 1):
+                notes.append(
+                    f'"{column.name}" dominates: AUC {column.alone:.2f} by itself. Check that it is known '
+                    "before the outcome."
+                )
         if self.unlabelled:
             notes.append(f"Rows without a label, set aside: {self.unlabelled:,}.")
         return notes
@@ -97,7 +114,7 @@ def make_plan(table: pd.DataFrame, label: str, setup: Setup) -> Plan:
                 column = replace(column, used=False, reason=aside[name], note="")
             columns.append(column)
     rate = float(np.average(outcome[labelled], weights=target.weights(table.loc[labelled])))
-    return Plan(target, tuple(columns), int(labelled.sum()), int((~labelled).sum()), rate)
+    return Plan(target, tuple(columns), int(labelled.sum()), int((~labelled).sum()), rate, bool(setup.group))
 
 
 def _check_readable(column: Column, cells: "pd.Series[Any]") -> None:

@@ -72,7 +72,7 @@ def prepare(
         raise InputError(f"Training needs at least {FEWEST_ROWS} labelled rows; the table has {len(table)}.")
     split = _describe_split(table, plan, setup, settings.seed, held_out=test is None)
     hashes = split.identify(table, outcome)
-    split = replace(split, digest=digest(hashes))
+    split = replace(split, copies=split.has_copies(table, outcome, hashes), digest=digest(hashes))
     train, valid, held = split.divide(table, outcome, hashes)
     weight = plan.target.weights(table)
     if len(np.unique(outcome[train][weight[train] > 0])) < 2:

@@ -20,6 +20,7 @@ from typing import Any, BinaryIO
 import pandas as pd
 import pyarrow as pa
 
+from deepfm_core.data.cells import DATE_ORDERS
 from deepfm_core.data.columns import Column, join, narrow
 from deepfm_core.data.delimited import read_delimited
 from deepfm_core.data.formats import Format, Limits
@@ -43,13 +44,16 @@ class Chunk:
     table: pd.DataFrame
 
 
-def read_table(source: File, *, limits: Limits | None = None, **format: str | None) -> pd.DataFrame:
+def read_table(
+    source: File, *, text: Collection[str] = (), limits: Limits | None = None, **format: str | None
+) -> pd.DataFrame:
     """Read CSV, TSV, Parquet, Excel, JSON Lines or libsvm, compressed or not, from a path or a binary file.
 
-    The keywords are the fields of `Format`. `attrs["notes"]` lists whatever was skipped.
+    Columns named in `text`, in any letter case, stay text however much they look like numbers or dates.
+    The other keywords are the fields of `Format`. `attrs["notes"]` lists whatever was skipped.
     """
     with _opened(source, format, limits, None) as opened:
-        survey = _Survey(opened)
+        survey = _Survey(opened, text)
         readings = {name: survey.settle(name) for name in survey.columns}
         large = survey.rows >= LARGE
         pieces: dict[str, list[pa.Array]] = {name: [] for name in readings}
@@ -75,18 +79,12 @@ def read_chunks(
 ) -> Iterator[Chunk]:
     """The same rows as `read_table`, in memory that does not grow with the file.
 
-    Only the `needed` columns are typed (all, by default). Those also named in `text` stay text, however much
-    this file's values look like numbers or dates. Names match in any letter case.
+    Only the `needed` columns are typed: all, by default.
     """
     wanted = None if needed is None else frozenset(map(fold, needed))
-    as_text = set(map(fold, text))
     with _opened(source, format, limits, wanted) as opened:
-        survey = _Survey(opened)
-        readings = {
-            name: "text" if fold(name) in as_text else survey.settle(name)
-            for name in survey.columns
-            if wanted is None or fold(name) in wanted
-        }
+        survey = _Survey(opened, text)
+        readings = {name: survey.settle(name) for name in survey.columns if wanted is None or fold(name) in wanted}
         for batch in survey.batches():
             cells = _frame({name: survey.columns[name].as_written(batch[name]) for name in batch}, survey)
             typed = {name: join([survey.columns[name].convert(batch[name], readings[name])]) for name in readings}
@@ -134,6 +132,8 @@ def _parse(source: Source) -> Iterator[pa.RecordBatch]:
     if start.startswith((b"PAR1\x15", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         source.measure(text=False)
         return read_parquet(source) if start.startswith(b"PAR1") else read_workbook(source)
+    if start.startswith(b"ARROW1"):
+        raise InputError("Feather and Arrow files are not read. Save the table as Parquet.")
     source.measure(text=True)
     stream = source.text()
     head = (stream.read(1 << 19) + stream.readline(1 << 19)).removeprefix("\ufeff")
@@ -147,8 +147,8 @@ def _parse(source: Source) -> Iterator[pa.RecordBatch]:
 class _Survey:
     """The first pass: the file's columns, how each is written, and whether it is within the limits."""
 
-    def __init__(self, source: Source) -> None:
-        self.source, self.rows = source, 0
+    def __init__(self, source: Source, text: Collection[str]) -> None:
+        self.source, self.rows, self.text = source, 0, set(map(fold, text))
         self.kept: list[pa.RecordBatch] = []
         columns: dict[str, Column] = {}
         size = 0
@@ -168,8 +168,13 @@ class _Survey:
 
     def settle(self, name: str) -> str:
         """A column's reading. The user's word comes first, then the other columns, then custom."""
+        if fold(name) in self.text:
+            return "text"
         evidence, said, decimal = self.columns[name].evidence, self.source.format, self.source.decimal
-        others = [column.evidence.proven() for column in self.columns.values()]
+        # A version such as 1.10 says nothing of the decimal mark, so columns that are not read as numbers have no say.
+        proven = {fold(other): column.evidence.proven() for other, column in self.columns.items()}
+        read = (self.source.needed or proven.keys()) - self.text
+        others = [reading for other, reading in proven.items() if other in read or reading in DATE_ORDERS]
         custom = [decimal] if decimal else evidence.usual()
         return evidence.settle(name, [said.decimal, said.date_order], others, custom)
 

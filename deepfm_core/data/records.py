@@ -56,6 +56,15 @@ def read_json(source: Source, head: str) -> Iterator[pa.RecordBatch]:
                     break  # The block may have ended within the record.
                 line += text.count("\n", 0, at)
                 raise InputError(f"Line {line:,} is not a JSON object. Give one object for each row.")
+            if (
+                not at
+                and line == 1
+                and record
+                and all(isinstance(cell, dict) and "0" in cell for cell in record.values())
+            ):
+                raise InputError(
+                    'This JSON is laid out by column. Give one object for each row, as to_json(orient="records") does.'
+                )
             records.append(_flatten(record))
             at = end
         line, text = line + text.count("\n", 0, at), text[at:]

@@ -28,7 +28,11 @@ class Rows:
         return len(self.index)
 
     def __getitem__(self, which: Any) -> "Rows":
-        return Rows(self.index[which], None if self.value is None else self.value[which], self.widths)
+        def some(array: Any) -> Any:
+            positions = isinstance(which, np.ndarray) and which.dtype.kind == "i"
+            return array.take(which, 0) if positions else array[which]  # `take` is several times faster.
+
+        return Rows(some(self.index), None if self.value is None else some(self.value), self.widths)
 
 
 @dataclass(frozen=True, eq=False)

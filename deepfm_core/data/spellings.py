@@ -110,7 +110,7 @@ def _assemble(parts: dict[str, pa.Array]) -> NDArray[Any]:
         return np.asarray(pc.utf8_lpad(digits, 1, "0").cast(pa.int64()))
 
     year, hour, minute, second = (whole(parts[name]) for name in ("year", "hour", "minute", "second"))
-    year = np.where(year < 69, year + 2000, np.where(year < 100, year + 1900, year))
+    year = np.where(year < 40, year + 2000, np.where(year < 100, year + 1900, year))
     known = pc.index_in(parts["month"], pa.array(_MONTH_NUMBERS)).fill_null(-1)
     month = np.array([*_MONTH_NUMBERS.values(), 0])[np.asarray(known)]
     day = whole(parts["day"]) if "day" in parts else np.ones_like(month)

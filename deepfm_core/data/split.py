@@ -28,6 +28,7 @@ class Split:
     seed: int
     time: str | None = None
     group: str | None = None
+    copies: bool = False  # The table repeats rows, and the copies of a row stay on one side.
     digest: str = ""
     test_digest: str = ""  # Of a separate test table.
 
@@ -39,19 +40,35 @@ class Split:
             hashes = _mix(hashes + _hash_cells(cells[name], kind, separator))
         return hashes
 
+    def has_copies(self, table: pd.DataFrame, outcome: Floats, hashes: Hashes) -> bool:
+        """Whether rows were repeated, as by a join or oversampling, and do not merely coincide.
+
+        Rows that coincide in their other columns often differ in outcome; copies never do.
+        """
+        sizes = np.unique(hashes, return_counts=True)[1]
+        distinct, rate = len(sizes), outcome.mean(dtype=np.float64)
+        expected = (len(hashes) - distinct) * 2 * rate * (1 - rate)
+        if distinct < 100 or expected < 10 or distinct > 0.99 * len(hashes):
+            return False
+        both_outcomes = distinct - len(np.unique(self.identify(table, np.zeros_like(outcome))))
+        return bool(both_outcomes < 0.02 * min(expected, (sizes > 1).sum()))
+
     def divide(self, table: pd.DataFrame, outcome: Floats, hashes: Hashes) -> tuple[Ints, Ints, Ints]:
         """Positions of the training, validation and held-out rows, each shuffled by content."""
         # Numbering the copies of a row lets them fall on both sides, as a shuffle would.
         order = np.argsort(hashes)
         copy = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
         seed = _mix(np.array([self.seed + 1], np.uint64))
-        order = order[np.argsort(_mix(_mix(hashes[order] + seed) + copy.astype(np.uint64)))]
+        order = order[np.argsort(_mix(_mix(hashes[order] + seed) + copy.astype(np.uint64) * (not self.copies)))]
         if self.time or self.group:
             place = _place_by(self._ranks(table, seed)[order])
         else:
             place, positive = np.empty(len(order)), outcome[order] == 1
             for side in (positive, ~positive):  # Each outcome is split alike, however rare it is.
                 place[side] = (np.arange(side.sum()) + 0.5) / side.sum()
+            if self.copies:
+                first = np.append(True, np.diff(hashes[order]) != 0)
+                place = place[first][first.cumsum() - 1]
         held = place > 1 - self.holdout
         kept = len(order) - held.sum()
         share = 0.2 if kept < SMALL else min(0.1, MOST_VALIDATION / kept)  # Decides when to stop.

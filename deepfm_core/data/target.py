@@ -46,7 +46,7 @@ class Target:
                 f'Label "{self.column}" has values that the model was not trained on: {listing(strange)}. '
                 f"It knows {listing(self.positive + self.negative)}."
             )
-        return column.per_row(np.array([meaning[_fold(key)] for key in keys], np.float32), np.nan)
+        return column.per_row(np.array([meaning[_fold(key)] for key in keys], np.float32), meaning.get("", np.nan))
 
     def weights(self, table: pd.DataFrame) -> Floats:
         """Row weights; all 1 if the model was trained without."""
@@ -76,6 +76,13 @@ def label_values(cells: "pd.Series[Any]") -> dict[str, int]:
 
 def fit_target(name: str, cells: "pd.Series[Any]", setup: Setup, weight: str | None) -> Target:
     values = label_values(cells)
+    if len(values) == 1 and (keyed(cells).codes < 0).any():
+        if [_fold(key_of(value)) for value in setup.positive] == list(map(_fold, values)):
+            return Target(name, tuple(values), ("",), weight=weight)
+        raise InputError(
+            f'Label "{name}" is {listing(values)} or blank. If a blank means no, name {listing(values)} as the '
+            "positive value. Otherwise, training needs rows of both outcomes."
+        )
     if len(values) < 2:
         holds = f"only the value {listing(values)}" if values else "no values"
         raise InputError(f'Label "{name}" has {holds}. Training needs rows of both outcomes.')

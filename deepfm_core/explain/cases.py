@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from deepfm_core.data.cells import parse_numbers, parse_times
-from deepfm_core.data.fields import Field
+from deepfm_core.data.fields import FIRST, Field
+from deepfm_core.data.fitting import number_text
 from deepfm_core.data.keys import keyed, split_tags
 from deepfm_core.data.schema import Rows, pick
 from deepfm_core.model.model import Model
@@ -54,3 +55,15 @@ def unknown_in(model: Model, rows: Rows) -> list[str]:
     """The columns of one row whose value the model has no vector for."""
     coverage = model.schema.coverage(rows)
     return [str(column) for column in coverage.index[coverage["unseen"] > 0]]
+
+
+def stand_ins(model: Model, case: Case, rows: Rows) -> dict[str, str]:
+    """Numbers that fall where training had just one other value, such as hour 99, with that value."""
+    found = {}
+    for position, field in enumerate(model.schema.fields):
+        level = int(model.schema.levels(rows, position)[0][0, 0])
+        if field.type == "number" and not field.part and level in field.listed and level >= FIRST:
+            name = field.names[level]
+            if name == number_text(field.points[level - FIRST]) != number_text(float(case[field.column])):
+                found[field.column] = name
+    return found

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deepfm_core.data.fields import FIRST
+from deepfm_core.data.fields import FIRST, Field
 from deepfm_core.data.keys import Floats, Ints, keyed
 from deepfm_core.errors import InputError, listing
 from deepfm_core.explain.centring import mean_vector
@@ -49,14 +49,18 @@ def embeddings(model: Model, field: str, *, background: Data | Embedded | None =
     return table.set_axis(pd.Index(one.names[one.listed], name=one.name))
 
 
-def neighbours(model: Model, field: str, value: str, *, most: int = 8) -> pd.DataFrame:
-    """The values most like one, by the cosine `similarity` of centred vectors. Rare values are left out."""
+def neighbours(model: Model, field: str, value: str, *, most: int = 8, common: bool = False) -> pd.DataFrame:
+    """The values most like one, by the cosine `similarity` of centred vectors. Rare values are left out.
+
+    With `common`, so are all but the field's dozen commonest.
+    """
     position = model.schema.position(field)
     one = model.schema.fields[position]
     here = one.commonest(0, (str(value),))
     if not len(here):
         raise InputError(f'"{one.name}" has no value "{value}". It has {listing(one.names[one.commonest(9)])}.')
-    levels = one.listed[(one.support[one.listed] >= RARE) & (one.listed != here[0])]
+    levels = _common(one) if common else one.listed[one.support[one.listed] >= RARE]
+    levels = levels[levels != here[0]]
     # By direction, not distance: training shrinks every thinly seen value to the middle, near everything.
     others, [own] = _centred(model, position, levels), _centred(model, position, here)
     similarity = others @ own / np.maximum(np.linalg.norm(others, axis=1) * np.linalg.norm(own), 1e-30)
@@ -69,8 +73,7 @@ def most_alike(model: Model, field: str) -> tuple[str, ...]:
     """The two most similar of a field's twelve commonest values; none if no two are clearly so."""
     position = model.schema.position(field)
     one = model.schema.fields[position]
-    levels = one.commonest(12)
-    levels = levels[(one.support[levels] >= max(RARE, one.support[levels].max(initial=0) / 10)) & (levels >= FIRST)]
+    levels = _common(one)
     vectors = _centred(model, position, levels)
     # Vectors much shorter than this have no direction to speak of.
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 0.02)
@@ -134,6 +137,12 @@ def typical_of(model: Model, field: str, sample: Sample, cells: "pd.Series[Any]"
     text = column.per_row(np.array(column.keys.to_pylist(), dtype=object), "(missing)")[row]
     counted = pd.DataFrame({"value": names, "text": text}).value_counts().reset_index()
     return counted.drop_duplicates("value").set_index("value")["text"]
+
+
+def _common(field: Field) -> Ints:
+    levels = field.commonest(12)
+    support = field.support[levels]
+    return levels[(support >= max(RARE, support.max(initial=0) / 10)) & (levels >= FIRST)]
 
 
 def _centred(model: Model, position: int, levels: Ints) -> Floats:

@@ -27,7 +27,7 @@ FEWEST_IN_SLICE = 30
 
 @dataclass(frozen=True)
 class Confusion:
-    """Rows, by weight, at one threshold."""
+    """Rows at one threshold. Weights are scaled so that the four still sum to the rows."""
 
     threshold: float
     hits: float  # Flagged, and positive.
@@ -59,7 +59,7 @@ class Evaluation:
     @property
     def basis(self) -> str:
         """Which rows the figures come from."""
-        return f"{self.rows:,} rows {SCOPES[self.scope]}"
+        return f"{self.rows:,} {'weighted ' if np.ptp(self.sample.weight) else ''}rows {SCOPES[self.scope]}"
 
     def table(self) -> pd.DataFrame:
         figures = {name: (getattr(self, name), *interval) for name, interval in self.intervals.items()}
@@ -89,7 +89,7 @@ class Evaluation:
             self.logits >= metrics.log_odds(threshold),
             (self.sample.outcome, self.sample.weight),
         )
-        passes, misses, alarms, hits = np.bincount(2 * flagged + outcome.astype(int), weight, 4)
+        passes, misses, alarms, hits = np.bincount(2 * flagged + outcome.astype(int), weight / weight.mean(), 4)
         return Confusion(threshold, hits, alarms, misses, passes)
 
     def slices(self, model: Model, name: str, most: int = 60) -> pd.DataFrame:
@@ -151,13 +151,23 @@ def evaluate_sample(model: Model, table: pd.DataFrame, sample: Sample) -> Evalua
         half = margin(pull, groups)
         intervals[name] = (max(value - half, 0), value + half if name == "log_loss" else min(value + half, 1))
     rate = float(np.average(outcome, weights=weight))
-    quality = measure(outcome, logits, weight, rate)
+    # A table can have another base rate than training had; the model is held to the one that it could know.
+    quality = measure(outcome, logits, weight, model.training.rate if model.training else rate)
     # Rows that the model has learned prove nothing; what training measured then speaks.
     proof = quality if scope in ("held-out", "test") or not model.training else model.training.proof
     return Evaluation(
-        measures["auc"][0], measures["log_loss"][0], measures["pr_auc"][0], intervals, rate,
-        quality.base_log_loss, len(sample), scope, proof.beats_base_rate and quality.beats_base_rate, sample, logits,
-    )  # fmt: skip
+        measures["auc"][0],
+        measures["log_loss"][0],
+        measures["pr_auc"][0],
+        intervals,
+        rate,
+        metrics.log_loss_influence(outcome, metrics.log_odds(rate), weight)[0],
+        len(sample),
+        scope,
+        proof.beats_base_rate and quality.beats_base_rate,
+        sample,
+        logits,
+    )
 
 
 def margin(pull: Floats, groups: Ints | None) -> float:

@@ -51,6 +51,11 @@ def plural(words: Words, *, past: bool = False) -> str:
     return irregular.get(verb, verb) + space + rest
 
 
+def negative(words: Words) -> str:
+    verb = words.outcome.partition(" ")[0]
+    return f"{verb} not" if verb in ("is", "was", "has") else "does not" if verb.endswith("s") else "did not"
+
+
 def chance(words: Words) -> str:
     """An axis title: `Chance that the flight is late`."""
     return f"Chance that the {words.noun} {words.outcome}"
@@ -73,11 +78,12 @@ def quality(study: Study) -> str:
         rows = "held-out" if training.held_out else "validation"
         area, basis = training.proof.auc, f"Measured in training, on {training.proof.rows:,} {rows} rows."
     else:
-        return f"Its quality has not been measured. {study.unmeasured}"
+        return "Its quality has not been measured."
     if np.isnan(area):
         return "Its quality could not be measured: too few rows were held out."
     return (
-        f"Shown one {words.noun} that {words.outcome} and one other, it picks the right one {percent(area)} "
+        f"Shown one {words.noun} that {words.outcome} and one that {negative(words)}, it picks the right one "
+        f"{percent(area)} "
         f"of the time; guessing gets 50%. {basis}"
     )
 
@@ -138,9 +144,10 @@ def alike(study: Study, field: str) -> str:
 
 def finding(model: Model, row: Any) -> str:
     """One row of `findings`."""
+    weighted = ", by weight" if model.target and model.target.weight else ""
     return (
         f"Where {model.label(row.field_a)} is {row.value_a} and {model.label(row.field_b)} is {row.value_b}, "
-        f"{percent(row.observed)} of {row.rows:,} {model.words.nouns} {plural(model.words)}; the two "
+        f"{percent(row.observed)} of {row.rows:,} {model.words.nouns} {plural(model.words)}{weighted}; the two "
         f"separately would suggest {percent(row.expected)}."
     )
 
@@ -186,7 +193,7 @@ def branches(study: Study) -> str:
     most = max(orders.shares, key=orders.shares.__getitem__)
     if abs(shares["deep"]) < 0.03:
         return "The DNN adds next to nothing here: single values and pairs carry the score."
-    adds = "which no FM can express" if most == "higher" else "which an FM can also express"
+    adds = "which single values and pairs cannot express" if most == "higher" else "which needs no DNN"
     return (
         f"The DNN carries {shares['deep']:.0%} of the score's variation, and its largest part is {what[most]}, {adds}."
     )
@@ -227,10 +234,10 @@ def comparison(result: Comparison) -> str:
 
 def new_pairs(result: Comparison, words: Words) -> str:
     if result.quality["new_auc"].isna().all():
+        few = f"Only {result.new_rows:,}" if result.new_rows else "None"
         return (
-            f"Only {result.new_rows:,} of the {result.rows:,} held-out {words.nouns} hold a pair of values that "
-            "training never saw together: too few to judge. It is with many values, such as users and items, "
-            "that most pairs are new."
+            f"{few} of the {result.rows:,} held-out {words.nouns} hold a pair of values that training never saw "
+            "together, so this table cannot show it. Tables with many values, such as users and items, can."
         )
     text = f"{result.new_rows:,} held-out {words.nouns} hold two known values that training never saw together."
     factorised = [kind for kind, model in result.models.items() if model.network.architecture.pairs]

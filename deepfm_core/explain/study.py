@@ -74,7 +74,8 @@ class Study:
         self.private = private
         self.sample = None if table is None else sample_of(model, table)
         self.evaluation: Evaluation | None = None
-        self.unmeasured = "It needs a table with the outcome in it."  # Why there is no evaluation.
+        column = f', in the column "{model.target.column}"' if model.target else ""
+        self.unmeasured = f"Measuring quality needs rows with their outcome{column}."  # Why there is no evaluation.
         # Quality and example cases come from the held-out rows where there are any.
         judged = table if test is None else test
         self.judged = self.sample if test is None else sample_of(model, test)
@@ -189,11 +190,21 @@ class Study:
 
     @remembered
     def strongest_pairs(self) -> list[tuple[str, str]]:
-        """Up to five, by the whole model where that is quick, and else by the FM."""
-        if self.model.has_pairs or self.whole_is_quick:
-            ranked = self.whole_interactions() if self.whole_is_quick else self.fm_interactions()
-            return list(zip(ranked["field_a"], ranked["field_b"], strict=True))[:5]
-        return list(combinations(sorted(self.ranked_fields()[:3], key=self.model.fields.index), 2))
+        """Up to five, by the whole model. Where trying every pair is slow, it tries the likeliest."""
+        model = self.model
+        ranked = self.whole_interactions() if self.whole_is_quick else self.fm_interactions()
+        pairs = list(zip(ranked["field_a"], ranked["field_b"], strict=True))
+        if self.whole_is_quick or self.sample is None:
+            return pairs[:5]
+        if not model.has_pairs:
+            pairs = list(combinations(sorted(self.ranked_fields()[:4], key=model.fields.index), 2))
+        sample = self.sample.thinned(interactions.OVERVIEW_ROWS)
+
+        def strength(pair: tuple[str, str]) -> float:
+            f, g = map(model.schema.position, pair)
+            return interactions.whole_strength(model, sample, f, g, self.background())
+
+        return sorted(pairs[:8], key=strength, reverse=True)[:5]
 
     @remembered
     def pair(
@@ -203,8 +214,8 @@ class Study:
         pair = interactions.pair_table(self.model, a, b, view, self.sample, most=60, also=also, background=base)
         if pair.rate is None or pair.rows is None:
             return pair
-        few = (pair.rows > 0) & (pair.rows < self._floor)
-        return replace(pair, rate=pair.rate.mask(few), rows=pair.rows.mask(few))
+        few = pair.rows < self._floor  # In private, such a cell looks like one with no rows.
+        return replace(pair, rate=pair.rate.mask(few), rows=pair.rows.mask(few, 0))
 
     @remembered
     def findings(self) -> pd.DataFrame:
@@ -281,7 +292,7 @@ class Study:
 
     def _measured(self) -> Evaluation:
         if self.evaluation is None:
-            raise InputError(f"Quality cannot be measured. {self.unmeasured}")
+            raise InputError(self.unmeasured)
         return self.evaluation
 
     def _scored_rows(self) -> Sample:

@@ -23,7 +23,7 @@ def fm_against_dnn(result: Branches, most: int = 1500) -> go.Figure:
 
 
 def shares(result: Branches) -> go.Figure:
-    names = ["Single values (linear)", "Pairs (FM)", "DNN (deep)"]
+    names = ["Single values (linear)", "Pairs (pairwise)", "DNN (deep)"]
     return _bars(names, list(result.shares.values()), [PART_COLOURS[part] for part in result.shares], _SHARE)
 
 

@@ -24,7 +24,7 @@ from deepfm_core.figures.style import (
     rows_axis,
     text,
 )  # fmt: skip
-from deepfm_core.metrics import sigmoid
+from deepfm_core.metrics import log_odds, sigmoid
 from deepfm_core.model.model import Model
 
 _LOG_ODDS = {"title": "Effect on the score (log-odds)"}
@@ -40,21 +40,20 @@ def explanation(model: Model, result: Attribution, case: Mapping[str, Any], most
         parts = pd.concat(
             [parts.iloc[: most - 1], rest.sum().to_frame(f"{len(rest)} smaller ones").T.assign(errors=0.0)]
         )
-    # The bars are drawn in probability, which is what a reader knows; they add up in log-odds.
-    path = sigmoid(result.baseline + np.append(0, parts["values"].cumsum()))
-    final, noun = float(sigmoid(result.logit.iloc[0])), model.words.noun
-    decimals = 1 if np.ptp(path) > 0.02 else 2
+    # Lengths are log-odds, which add up and rank the columns; the labels are probabilities, which a reader knows.
+    path = result.baseline + np.append(0, parts["values"].cumsum())
+    final, noun = float(result.logit.iloc[0]), model.words.noun
     steps = {
         "type": "bar",
         "orientation": "h",
         "y": 1 + np.arange(len(parts)),
         "base": path[:-1],
-        "x": np.diff(path),
+        "x": parts["values"],
         "width": 0.62,
         "marker": {"color": np.where(parts["values"] > 0, UP, DOWN)},
+        "text": [f"to {percent(reached)}" for reached in sigmoid(path[1:])],
         "textposition": "outside",
         "cliponaxis": False,
-        "text": [f"{100 * step:+.{decimals}f} pts".replace("-", "−") for step in np.diff(path)],
         **hover(
             f"<b>{text(name)}</b><br>{row['values']:+.3f} log-odds"
             + (f" ± {row['errors']:.3f}" if row["errors"] else "")
@@ -63,18 +62,37 @@ def explanation(model: Model, result: Attribution, case: Mapping[str, Any], most
         ),
     }
     ends = {
-        "type": "scatter", "mode": "markers+text", "x": [path[0], final], "y": [0, len(parts) + 1], "hoverinfo": "skip",
-        "text": [f"<b>{percent(path[0])}</b>", f"<b>{percent(final)}</b>"], "textposition": "middle right",
-        "marker": {"size": 13, "color": [GREY, ACCENT]}, "cliponaxis": False,
-    }  # fmt: skip
-    pad = max(np.ptp(path), 0.001) * 0.25
-    x = {
-        "title": text(chance(model.words), 60),
-        "tickformat": ".2~%",
-        "range": [path.min() - pad, path.max() + pad],
+        "type": "scatter",
+        "mode": "markers+text",
+        "x": [path[0], final],
+        "y": [0, len(parts) + 1],
+        "text": [f"<b>{percent(sigmoid(logit))}</b>" for logit in (path[0], final)],
+        "textposition": "middle right",
+        "marker": {"size": 13, "color": [GREY, ACCENT]},
+        "cliponaxis": False,
+        "hoverinfo": "skip",
     }
+    pad = max(np.ptp(path), 0.1) * 0.28
+    x = {"title": text(chance(model.words), 60), **_probability_axis(path.min() - pad, path.max() + pad)}
     y = rows_axis([f"Typical {noun}", *parts.index, f"This {noun}"], most=34)
     return figure([_links(path), steps, ends], x=x, y=y, height=min(150 + 36 * len(parts), 400))
+
+
+def _probability_axis(low: float, high: float) -> dict[str, Any]:
+    """An axis in log-odds, with round probabilities as its ticks."""
+    even = sigmoid(np.linspace(low, high, 9)[1::2])
+    edge = np.minimum(even, 1 - even)
+    for digits in (1, 2, 3):
+        rounded = np.array([float(f"{x:.{digits}g}") for x in edge])
+        ticks = np.unique(np.where(even > 0.5, 1 - rounded, rounded))
+        if len(ticks) >= 3:
+            break
+    return {
+        "range": [low, high],
+        "tickvals": log_odds(ticks),
+        "ticktext": [f"{100 * x:.6g}%" for x in ticks],
+        "tickangle": 0,
+    }
 
 
 def terms_waterfall(terms: pd.DataFrame, most: int = 14) -> go.Figure:

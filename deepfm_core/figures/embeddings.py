@@ -23,6 +23,8 @@ def embedding_map(
     points["size"] = 7 + (20 if len(points) < 60 else 12) * np.sqrt(points["rows"] / points["rows"].max())
     points["found"] = points["value"].isin(find)
     points["place"] = _place_labels(points)
+    if len(axes) == 3:  # Turning the view moves every label, so only a few can stay apart.
+        points["place"] = points["place"].where(points["found"] | (points["rows"].rank(ascending=False) <= 8), "")
     points["hover"] = [
         f"<b>{text(p.value)}</b><br>{text(model.label(str(p.field)))}<br>{p.rows:,} training rows<br>Effect: "
         f"{p.effect:+.2f} log-odds"
@@ -85,14 +87,25 @@ def embedding_map(
     x, y = (
         look | {"fixedrange": False, "range": _reach(points[axis])} for look, axis in zip(looks, "xy", strict=False)
     )
-    scene = {f"{axis}axis": look | {"showgrid": True} for look, axis in zip(looks, axes, strict=True)}
+    scene = {
+        f"{axis}axis": look
+        | {"showgrid": True, "title": str(look["title"]).replace(" of the spread", "").split(" (only")[0]}
+        for look, axis in zip(looks, axes, strict=True)
+    }
     if len(axes) == 3:
         x = y = {"visible": False}
-    return figure([t for t in traces if len(t["x"])], x=x, y=y, height=440, showlegend=True, scene=scene)
+    return figure(
+        [t for t in traces if len(t["x"])],
+        x=x,
+        y=y,
+        height=440 if len(axes) == 2 else 560,
+        showlegend=True,
+        scene=scene,
+    )
 
 
 def _reach(values: "pd.Series[float]") -> list[float]:
-    pad = (values.max() - values.min()) * 0.1 or 1
+    pad = (values.max() - values.min()) * 0.12 or 1
     return [values.min() - pad, values.max() + pad]
 
 
@@ -112,7 +125,9 @@ def _place_labels(points: pd.DataFrame) -> list[str]:
         for side, step in sides.items():
             (x, y), taken = pixels[i] + step, np.array(boxes)
             clash = (np.abs(taken[:, 0] - x) < taken[:, 2] + half) & (np.abs(taken[:, 1] - y) < taken[:, 3] + 7)
-            if (half < x < _WIDTH - half and not clash.any()) or (points["found"].iloc[i] and side == "middle left"):
+            if (half < x < _WIDTH - half and 7 < y < _HEIGHT - 7 and not clash.any()) or (
+                points["found"].iloc[i] and side == "middle left"
+            ):
                 places[i] = side
                 boxes.append((x, y, half, 7))
                 break

@@ -121,14 +121,11 @@ def value_heatmap(
         z = planted.reindex(index=down, columns=across).to_numpy()
     labels, words = [text(model.label(name), 40) for name in names], model.words
 
+    floor = model.schema.fields[0].floor
+
     def line(i: int, j: int) -> str:
-        support = (
-            "Support unknown"
-            if pair.rows is None
-            else "Under 10 rows"
-            if np.isnan(rows[i, j])
-            else f"{rows[i, j]:,.0f} {text(words.nouns)}"
-        )
+        support = "Support unknown" if pair.rows is None else f"{rows[i, j]:,.0f} {text(words.nouns)}"
+        support = f"Under {floor} rows" if floor > 1 and rows[i, j] == 0 else support
         seen = "" if np.isnan(rate[i, j]) else f", of which {percent(rate[i, j])} {text(plural(words))}"
         return f"<b>{text(down[i])}</b> and <b>{text(across[j])}</b><br>{z[i, j]:+.2f} log-odds<br>{support}{seen}"
 
@@ -142,7 +139,7 @@ def value_heatmap(
         "ygap": 1,
         "hoverongaps": False,
         "colorbar": colour_bar("← lowers · raises the score → (log-odds)"),
-        "hovertext": [[line(i, j) for j in range(len(across))] for i in range(len(down))],
+        "hovertext": [["" if np.isnan(z[i, j]) else line(i, j) for j in range(len(across))] for i in range(len(down))],
         "hovertemplate": "%{hovertext}<extra></extra>",
     }
     i, j = np.nonzero((rows == 0) & unseen)

@@ -108,8 +108,13 @@ def effects(model: Model, table: pd.DataFrame, planted: "pd.Series[float] | None
                 "marker": {"color": UP, "symbol": "x-thin", "line": {"color": UP, "width": 1.5}},
             }
         )
-    x = named_axis(table.index, most=18, every=-(-len(table) // 20), anchor="y2")
-    y = {"title": text(chance(model.words), 42), "tickformat": ".1~%", "domain": [0.15, 1], "rangemode": "tozero"}
+    x = named_axis(table.index, most=18, every=-(-len(table) // 20) if field.ordered else 1, anchor="y2")
+    y = {
+        "title": text(chance(model.words), 42),
+        "tickformat": ".1~%",
+        "domain": [0.15, 1],
+        "rangemode": "tozero" if table["probability"].min() < 0.5 else "normal",
+    }
     return figure(
         traces,
         x=x,

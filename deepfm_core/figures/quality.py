@@ -33,7 +33,7 @@ def by_score(model: Model, groups: pd.DataFrame) -> go.Figure:
     }
     x = named_axis(
         names,
-        title=text(f"{words.nouns.capitalize()} in {len(groups)} equal groups, by the model's score"),
+        title=text(f"{words.nouns.capitalize()} in equal groups, by score"),
         tickangle=0,
     )
     y = _SHARE | {"title": text(f"Share that {plural(words)}", 42), "range": [0, groups["observed"].max() * 1.15]}
@@ -78,15 +78,10 @@ def slices(table: pd.DataFrame, overall: float, most: int = 20) -> go.Figure:
     lines = (
         f"<b>{text(s.Index)}</b><br>AUC {s.auc:.3f} ± {s.auc_margin:.3f}<br>{s.rows:,} rows" for s in _records(table)
     )
-    return _intervals(
-        table.index,
-        table["auc"],
-        table["auc_margin"],
-        ACCENT,
-        lines,
-        "AUC (95% range; dotted: all rows)",
-        overall,
+    chart = _intervals(
+        table.index, table["auc"], table["auc_margin"], ACCENT, lines, "AUC (95% range; dotted: all rows)", overall
     )
+    return chart.update_xaxes(autorangeoptions={"clipmin": -0.02, "clipmax": 1.02})
 
 
 def comparison(table: pd.DataFrame) -> go.Figure:

@@ -75,7 +75,7 @@ def figure(
         )
 
     if y.get("tickmode") == "array" and x.get("title"):  # Names down the side leave a phone little room for it.
-        x = x | {"title": "<br>".join(textwrap.wrap(x["title"], 32, break_long_words=False))}
+        x = x | {"title": "<br>".join(textwrap.wrap(x["title"], 38, break_long_words=False))}
     base = {
         "xaxis": axis(x), "yaxis": axis(y), "height": height, "showlegend": False, "legend": ON_TOP,
         "margin": {"l": 8, "r": 8, "t": 12, "b": 8}, "hoverlabel": {"align": "left"},

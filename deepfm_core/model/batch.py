@@ -14,9 +14,7 @@ class FileScorer:
 
     def __init__(self, model: Model, source: Any, **reading: Any) -> None:
         self.model = model
-        # Codes that were text in training stay text, even if this file's few all look like numbers or dates.
-        text = [f.column for f in model.schema.fields if not f.part and not f.points and _are_words(f.values)]
-        self.chunks = read_chunks(source, needed=model.columns, text=text, **reading)
+        self.chunks = read_chunks(source, needed=model.columns, text=model.text_columns, **reading)
         self.rows = 0
         self._counts = pd.DataFrame(0.0, model.columns, ["unseen", "missing"])
         self._renamed: dict[str, str] = {}
@@ -51,8 +49,3 @@ class FileScorer:
             ]
             notes += [f'"{column}": {"; ".join(found)}.'] if found else []
         return notes
-
-
-def _are_words(values: tuple[str, ...]) -> bool:
-    plain = r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?|\d{4}-\d\d-\d\d.*|true|false"
-    return not pd.Series(values, dtype="str").str.fullmatch(plain).all()

@@ -37,7 +37,7 @@ def test_click_a_cell_edit_a_case_and_share_the_links(app, visitor):
     page.mouse.down()
     page.mouse.up()
     expect(chart(page, 1).locator(".xtitle, .ytitle")).to_have_text([second, first])
-    expect(page).to_have_url(re.compile(r"\?[ab]="))
+    expect(page).to_have_url(re.compile("&[ab]="))
     expect(chart(visitor(page.url), 1).locator(".xtitle, .ytitle")).to_have_text([second, first])
 
     go(page, "Score", "Why does this flight score")
@@ -53,11 +53,12 @@ def test_click_a_cell_edit_a_case_and_share_the_links(app, visitor):
 
 def test_walk_the_demo_and_open_its_report_offline(app, visitor, tmp_path):
     page = visitor(app)
+    settle(page, "Will this flight be late?")
     walk(page)
     expect(page).to_have_url(re.compile("step=7"))
     settle(visitor(page.url), STEPS[-1].title)
     page.go_back()
-    settle(page, STEPS[-2].title)
+    settle(page, "Will this flight be late?")
     report = visitor(download(page, "Download report", tmp_path).as_uri(), offline=True)
     expect(report.locator(".js-plotly-plot .main-svg .cartesianlayer")).to_have_count(len(STEPS))
     expect(report.locator("body")).to_contain_text("24% of flights are late")
@@ -71,7 +72,7 @@ def test_upload_train_explore_download_load(app, visitor, tmp_path):
     upload(page, tmp_path / "odd.csv")
     choose(page, "Outcome to predict", "bought")
     page.get_by_test_id("stBaseButton-primary").click()
-    expect(page.get_by_text("odd: DeepFM is ready")).to_be_visible()
+    expect(page.get_by_text("DeepFM: odd is ready")).to_be_visible()
     model = download(page, "Download model", tmp_path)
     assert dfm.load(model).training.held_out.auc > 0.7
 
@@ -104,7 +105,7 @@ def test_upload_train_explore_download_load(app, visitor, tmp_path):
     expect(stranger.get_by_text("A model file (.deepfm)")).to_be_visible()
     upload(stranger, model)
     stranger.get_by_role("button", name="Load", exact=True).click()
-    expect(stranger.get_by_text("odd-deepfm is ready")).to_be_visible()
+    expect(stranger.get_by_text("deepfm-odd is ready")).to_be_visible()
     go(stranger, "FM vs DNN", "deep part")
     upload(stranger, tmp_path / "odd.csv")
     expect(stranger.get_by_text("rows held out from training")).to_be_visible()
@@ -132,7 +133,7 @@ def test_training_outlives_a_reload_while_another_visitor_queues(app, visitor):
     first.get_by_role("button", name="Cancel").click()
     expect(first.get_by_text("Cancelled")).to_be_visible()
     go(second, "Train", "learn from")
-    expect(second.get_by_text("Flights demo: DeepFM is ready")).to_be_visible()
+    expect(second.get_by_text("DeepFM: Flights demo is ready")).to_be_visible()
 
 
 def test_only_local_names_are_answered(app, visitor):
@@ -158,7 +159,8 @@ def test_the_procfile_serves_a_hosts_own_model_under_its_name(visitor, tmp_path)
         go(page, "Score", "Why does this row")
         expect(page.get_by_text("Another made-up case")).to_be_visible()
         expect(box(page, "city")).to_be_visible()
-        go(page, "Train", "learn from")
+        assert page.get_by_test_id("stSidebarNav").get_by_role("link", name="Train").count() == 0
+        page.goto(page.url.replace("/score", "/train"))
         expect(page.get_by_text("takes no uploads")).to_be_visible()
 
 
