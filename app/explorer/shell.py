@@ -41,7 +41,7 @@ def _show(page: StreamlitPage) -> None:
             running.in_brief()
         remember_browser()
         links.keep_history_short()
-    notices = st.container()
+    notices = st.empty()
     try:
         if page.url_path != "train" and not shown.study.skilful:
             with notices:

@@ -75,7 +75,7 @@ def explanation(model: Model, result: Attribution, case: Mapping[str, Any], most
     pad = max(np.ptp(path), 0.1) * 0.28
     x = {"title": text(chance(model.words), 60), **_probability_axis(path.min() - pad, path.max() + pad)}
     y = rows_axis([f"Typical {noun}", *parts.index, f"This {noun}"], most=34)
-    return figure([_links(path), steps, ends], x=x, y=y, height=min(150 + 36 * len(parts), 400))
+    return figure([_links(path), steps, ends], x=x, y=y, height=min(150 + 36 * len(parts), 400), margin_r=30)
 
 
 def _probability_axis(low: float, high: float) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from deepfm_core.explain.embeddings import RARE, EmbeddingMap
-from deepfm_core.figures.style import CATEGORICAL, GREY, SEQUENTIAL, colour_bar, figure, hover, signed, text
+from deepfm_core.figures.style import CATEGORICAL, DOWN, GREY, SEQUENTIAL, UP, colour_bar, figure, hover, signed, text
 from deepfm_core.model.model import Model
 
 _WIDTH, _HEIGHT = 560, 380  # The plotting area, in pixels, for which labels are kept apart.
@@ -46,7 +46,7 @@ def embedding_map(
             "textfont": {"size": 12},
             **({"cliponaxis": False} if len(axes) == 2 else {}),
             "marker": {
-                "size": some["size"] / (len(axes) - 1),
+                "size": some["size"],
                 "opacity": 1,
                 "line": {"width": 1, "color": GREY},
                 **marker,
@@ -64,7 +64,9 @@ def embedding_map(
     ]
     if colour is None:
         bar = colour_bar("Effect on the score (log-odds)")
-        traces.append(trace(learned, "", color=learned["effect"], colorbar=bar, **signed(learned["effect"])))
+        # WebGL draws translucent dots with no outline, so they would vanish.
+        solid = {"colorscale": [(0, DOWN), (0.5, "#a5a8b0"), (1, UP)]} if len(axes) == 3 else {}
+        traces.append(trace(learned, "", color=learned["effect"], colorbar=bar, **signed(learned["effect"]) | solid))
     elif colour.dtype.kind == "f":
         bar = colour_bar(f"Mean {text(colour.name, 30)}")
         traces.append(trace(learned, "", color=colour[learned.index], colorscale=SEQUENTIAL, colorbar=bar))

@@ -36,7 +36,10 @@ def architecture(model: Model, rows: Rows, case: Mapping[str, Any]) -> go.Figure
         for x, y, _, colour in boxes
     ]
     notes = [note(x, y, words) for x, y, words, _ in boxes]
-    notes += [note(0, i - 0.42, text(shown(str(case[f.column])), 18), xanchor="left") for i, f in enumerate(fields)]
+    notes += [
+        note(0, i - 0.42, text(f"{model.label(f.name)}: {shown(str(case[f.column]))}", 24), xanchor="left")
+        for i, f in enumerate(fields)
+    ]
     notes += [
         note(x, -1.4, f"<i>{words}</i>") for x, words in ((1.4, "A vector per value"), (5, "Parts"), (7.9, "Chance"))
     ]
