@@ -83,7 +83,7 @@ class Learner:
     def _step_tables(self, ids: Ints, value: Tensor | None, by_weight: Tensor, by_vector: Tensor) -> None:
         """The gradients are [n, m] and [n, m, D]; each table row gets the sum over the slots that read it."""
         rows, order, starts = runs(ids)
-        share = np.diff(starts, append=len(ids)).astype(np.float32) * self.priors.share[rows]
+        share = (np.append(starts[1:], len(ids)) - starts).astype(np.float32) * self.priors.share.take(rows)
         factors = None
         if value is not None:
             factors = value.view(-1).index_select(0, self.put(order))
@@ -93,7 +93,7 @@ class Learner:
         size = self.weights.step(where, total(by_weight.reshape(-1, 1)), part * self.settings.linear_penalty)
         stepped = [(self.weights.table, size)]
         if by_vector.numel():
-            decay = self.priors.decay.index_select(0, self.put(self.priors.field[rows])).mul_(part)
+            decay = self.priors.decay.index_select(0, self.put(self.priors.field.take(rows))).mul_(part)
             stepped.append((self.vectors.table, self.vectors.step(where, total(by_vector.flatten(0, 1)), decay)))
         self.priors.smooth(stepped, rows, share)
 
@@ -134,6 +134,8 @@ def _copy(network: Network) -> Network:
 
 def _initialised(network: Network, rng: np.random.Generator) -> Network:
     generator = torch.Generator().manual_seed(int(rng.integers(2**32)))
+    # NumPy asks the system for large pages, which makes reading rows at random much faster.
+    network.embedding.data = torch.from_numpy(np.empty(network.embedding.shape, np.float32))
     network.embedding.uniform_(-0.017, 0.017, generator=generator)
     for weight in network.layer_weights:
         bound = weight.shape[1] ** -0.5

@@ -124,9 +124,9 @@ class _Run:
         """Learn from the validation rows too, with what is left of the epochs."""
         data, left = self.data, self.settings.epochs - self.epoch
         everything = np.append(data.train, data.valid)
-        if self.rows < SMALL and left >= best.epoch:
+        if self.rows < SMALL and 1.25 < best.epoch <= left:
             # A few more passes would not give the new rows their due, and starting again is cheap.
-            self.learner, passes = self._begin(everything), best.epoch
+            self.learner, passes = self._begin(everything), best.epoch * len(data.train) / self.rows
         else:
             self.learner.restore(best.weights)
             self.learner.use(everything)

@@ -205,8 +205,8 @@ class Network(nn.Module):
         return weight.new_zeros(len(self.schema.fields), *weight.shape[1:]).index_copy(0, self.in_deep, weight)
 
     def deep_from(self, x: Tensor, noise: Noise | None = None) -> Tensor:
-        """The DNN's output [...], from its first layer's sums [..., h]."""
-        activate = ACTIVATE[self.architecture.activation]
+        """The DNN's output [...], from its first layer's sums [..., h], which it may overwrite."""
+        activate = torch.relu_ if self.architecture.activation == "relu" else ACTIVATE[self.architecture.activation]
         for layer in range(1, len(self.layer_weights)):
             x = activate(noise.before_activation(layer - 1, x) if noise else x)
             x = F.linear(noise.after_activation(x) if noise else x, self.layer_weights[layer], self.layer_biases[layer])

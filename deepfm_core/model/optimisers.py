@@ -14,12 +14,15 @@ WARM_UP = 500  # Steps.
 def runs(ids: Ints) -> tuple[Ints, Ints, Ints]:
     """The distinct ids, the positions that sort all the ids, and where in that order each one's run begins."""
     # With the position packed in, a plain sort does it, several times faster than argsort.
-    keys = ids.astype(np.int64) << 32
-    keys |= np.arange(len(ids))
+    bits = len(ids).bit_length()
+    kind = np.int32 if int(ids.max()).bit_length() + bits < 32 else np.int64
+    keys = np.left_shift(ids, bits, dtype=kind)
+    keys |= np.arange(len(ids), dtype=kind)
     keys.sort()
-    ordered = keys >> 32
+    ordered = keys >> bits
     starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
-    return ordered[starts], keys & 0xFFFFFFFF, starts
+    keys &= 2**bits - 1
+    return ordered.take(starts).astype(np.int64, copy=False), keys, starts
 
 
 class RowAdagrad:

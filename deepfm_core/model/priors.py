@@ -15,7 +15,7 @@ from deepfm_core.data.keys import Floats, Ints
 from deepfm_core.model.network import Network
 from deepfm_core.settings import Settings
 
-MILDEST, HARSHEST = 0.5, 300  # How far the embedding penalty may move from where it starts, as factors.
+MILDEST, HARSHEST = 2 / 3, 200  # How far the embedding penalty may move from where it starts, as factors.
 SAMPLE = 512  # Values per field that it is learned from.
 
 
@@ -36,8 +36,8 @@ class Priors:
         self.counts = np.zeros(len(self.field), np.int64)
         for piece in np.array_split(positions, len(positions) * index.shape[1] // 2**22 + 1):
             self.counts += np.bincount(index.take(piece, 0).reshape(-1), minlength=len(self.field))
-        self.chance = np.where(self.number, 0, 1 / (1 + self.counts)).astype(np.float32)
-        hidden = self.counts * self.chance
+        chance = np.where(self.number, 0, 1 / (1 + self.counts))
+        self.chance, hidden = (chance * (2**16 - 1)).astype(np.uint16), self.counts * chance
         expected = self.counts - hidden + np.bincount(self.other, hidden, len(hidden))
         self.share = (1 / np.maximum(expected, 0.5)).astype(np.float32)  # Of a row's penalty, per occurrence.
         trained = np.flatnonzero(self.counts)
@@ -46,12 +46,13 @@ class Priors:
 
     def hide(self, ids: Ints, rng: np.random.Generator) -> None:
         """Replace values by "other", the rarer the likelier, so that it learns what an unseen value does."""
-        chosen = np.flatnonzero(rng.random(len(ids), np.float32) < self.chance.take(ids))
+        draws = rng.bit_generator.random_raw(len(ids) // 4 + 1).view(np.uint16)[: len(ids)]  # The cheapest there are.
+        chosen = np.flatnonzero(draws < self.chance.take(ids))
         ids[chosen] = self.other[ids[chosen]]
 
     def smooth(self, tables: list[tuple[Tensor, Tensor]], rows: Ints, share: Floats) -> None:
         """Pull ranges of numbers towards their neighbours. Each table comes with the step sizes of `rows`."""
-        places = np.flatnonzero(self.range[rows])
+        places = np.flatnonzero(self.range.take(rows))
         if not len(places):
             return
         rows = rows[places]
