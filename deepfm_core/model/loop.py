@@ -22,8 +22,7 @@ from deepfm_core.model.model import Check, Model
 from deepfm_core.model.network import Network
 from deepfm_core.settings import Settings
 
-PATIENCE = 2  # Passes without progress that end the search,
-PATIENT_STEPS = 200  # if they come to at least this many steps.
+PATIENCE = 50  # Passes without progress that end the search, times the root of the steps in a pass.
 PROGRESS = 2e-4  # The least fall in validation loss that counts.
 PAUSE = 0.3  # Seconds between reports.
 LAST_PASSES = 4  # At most, where the last stage carries on from the best check.
@@ -98,7 +97,7 @@ class _Run:
         """Train without the validation rows, checking on them twice a pass, until they stop improving."""
         data, most = self.data, self.settings.epochs
         outcome, weight = data.outcome[data.valid], data.weight[data.valid]
-        patience = max(PATIENCE, PATIENT_STEPS * self.batch / len(data.train))
+        patience = max(2, PATIENCE * math.sqrt(self.batch / len(data.train)))
         least, mark, least_pulls, stop = math.inf, math.inf, np.zeros(0), patience
         for half in range(2 * most):
             if half % 2 == 0:
@@ -131,8 +130,9 @@ class _Run:
             self.learner.restore(best.weights)
             self.learner.use(everything)
             # Nothing checks this stage, so it is short where the search showed that going on does harm.
-            harm = self.history[-1].valid_loss / min(check.valid_loss for check in self.history) - 1
-            passes = min(LAST_PASSES, best.epoch - 1, 0.002 * PATIENCE / max(harm, 1e-9))
+            last, lowest = self.history[-1], min(self.history, key=lambda check: check.valid_loss)
+            harm = (last.valid_loss / lowest.valid_loss - 1) / max(last.epoch - lowest.epoch, 1)
+            passes = min(LAST_PASSES, best.epoch - 1, 0.002 / max(harm, 1e-9))
         total = int(min(max(passes * self.rows, len(data.valid)), left * self.rows + 0.5))
         self.expected = self.epoch + total / self.rows
         for start in range(0, total, self.rows):

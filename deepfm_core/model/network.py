@@ -151,7 +151,7 @@ class Network(nn.Module):
         """Parts that sum to the pair term: one per dimension for the plain FM, else one per field."""
         if self.architecture.pairs != "dot":
             return self.products(vectors, vectors).sum(2) / 2
-        parts: Tensor = AllPairs.apply(_among(vectors, self.in_pairs))
+        parts: Tensor = AllPairs.apply(_among(vectors, self.in_pairs))  # type: ignore[no-untyped-call]
         return parts if self.dimension_scale is None else parts * self.dimension_scale
 
     def mean_vectors(self, vectors: Tensor) -> Tensor:

@@ -1,0 +1,316 @@
+import threading
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import log_loss, roc_auc_score
+
+import deepfm_core as dfm
+from deepfm_core.data.fitting import fit_ranges
+from deepfm_core.data.plan import make_plan
+from deepfm_core.data.prepare import prepare
+from deepfm_core.model import calibration, loop
+from deepfm_core.model.learner import Learner
+from deepfm_core.model.network import AllPairs, Architecture, Network
+from deepfm_core.model.optimisers import Adam, RowAdagrad, runs
+from deepfm_core.model.training import train_prepared
+from deepfm_core.settings import KINDS, Settings, Setup
+
+TABLE, TRUTH = dfm.simulate(12_000, sizes=(3, 4, 4, 5, 5, 6))
+SMALL = TABLE.head(1500)
+QUICK = {"hidden": (16,), "embedding_size": 4, "epochs": 3}
+
+
+def prepared(table, label="y", **options):
+    settings, plan = Settings(**options), make_plan(table, label, Setup())
+    return prepare(table, plan, Setup(), settings).for_kind(settings), plan, settings
+
+
+def same(a, b):
+    return all(map(torch.equal, a.network.state_dict().values(), b.network.state_dict().values()))
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The rows of every step that is taken."""
+    taken, step = [], Learner.step
+    monkeypatch.setattr(Learner, "step", lambda self, rows: taken.append(rows) or step(self, rows))
+    return taken
+
+
+@pytest.fixture(scope="module")
+def unseen():
+    """Rows of the same truth that no model trains on."""
+    return TABLE.tail(4000), TRUTH.logit[-4000:]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"kind": kind} for kind in KINDS if kind not in ("lr", "mf")),
+        {"batch_norm": True},
+        {"projection": True},
+        {"fm_dropout": 0.1},
+    ],
+    ids=str,
+)
+def test_every_kind_learns_what_no_sum_of_single_effects_can(options, unseen):
+    rows, truth = unseen
+    additive = sum(rows[name].map(effect) for name, effect in TRUTH.main.items())
+    model = dfm.train(TABLE.head(8000), "y", holdout=0, epochs=14, hidden=(32, 16), **options)
+    assert np.std(model.score(rows)["logit"] - truth) < 0.8 * np.std(additive - truth)
+
+
+def test_logistic_regression_finds_the_main_effects(unseen):
+    rows, _ = unseen
+    additive = sum(rows[name].map(effect) for name, effect in TRUTH.main.items())
+    assert dfm.train(TABLE.head(8000), "y", kind="lr").score(rows)["logit"].corr(additive) > 0.95
+
+
+def test_matrix_factorisation_finds_a_planted_pair():
+    (a, b), effect = next(iter(TRUTH.pairs.items()))
+    found = dfm.interaction_table(dfm.train(TABLE, "y", kind="mf", user=a, item=b), a, b, view="centred")
+    assert np.linalg.norm(found - effect) < 0.5 * np.linalg.norm(effect)
+
+
+def test_the_dnn_learns_a_three_way_effect_that_the_fm_cannot():
+    table, _ = dfm.simulate(16_000, sizes=(2, 2, 4, 3), triple=True)
+    result = dfm.compare(table, "y", kinds=["fm", "deepfm"], boosted=False, epochs=16)
+    assert result.table("fm").loc["deepfm", "verdict"] == "better"
+
+
+def test_row_weights_undo_downsampling():
+    kept = TABLE[(TABLE["y"] == 1) | (TABLE.index % 4 == 0)]
+    model = dfm.train(kept.assign(w=np.where(kept["y"] == 1, 1, 4)), "y", weight="w", **QUICK)
+    assert model.score(TABLE)["probability"].mean() == pytest.approx(TABLE["y"].mean(), abs=0.03)
+
+
+def test_smoothing_evens_out_a_numbers_ranges():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 2000)
+    table = pd.DataFrame({"x": x, "y": rng.logistic(size=2000) < x})
+    models = [dfm.train(table, "y", kind="lr", smoothing=smoothing) for smoothing in (0, Settings().smoothing)]
+    rough, smooth = (np.std(model.score(table)["logit"] - x) for model in models)
+    assert smooth < 0.75 * rough
+
+
+def test_a_range_is_cut_where_the_outcome_jumps_and_not_for_a_slope():
+    rng = np.random.default_rng(0)
+    x = rng.integers(1000, size=20_000).astype(float)
+    plain = fit_ranges("x", x, 8).edges
+    slope = (rng.logistic(size=len(x)) < x / 500 - 1).astype(float)
+    assert fit_ranges("x", x, 8, slope).edges == plain
+    spike = np.where((x >= 431) & (x < 447), 1, slope * (rng.random(len(x)) < 0.2))
+    assert set(fit_ranges("x", x, 8, spike).edges) - set(plain) == {431, 447}
+
+
+def test_the_seed_alone_decides_the_model_whatever_another_thread_does():
+    first = dfm.train(SMALL, "y", **QUICK)
+    dfm.attribute(first, SMALL.head(1), background=SMALL, method="integrated-gradients")
+    stop = threading.Event()
+
+    def disturb():
+        while not stop.wait(0.002):
+            torch.manual_seed(int(torch.randint(99, ())))
+            dfm.attribute(first, SMALL.head(1), background=SMALL.head(4), method="integrated-gradients")
+
+    thread = threading.Thread(target=disturb)
+    thread.start()
+    try:
+        second = dfm.train(SMALL, "y", **QUICK)
+    finally:
+        stop.set()
+        thread.join()
+    assert same(first, second)
+    assert not same(first, dfm.train(SMALL, "y", seed=1, **QUICK))
+
+
+def test_torchs_own_state_is_left_alone():
+    state, threads = torch.get_rng_state(), torch.get_num_threads()
+    with torch.no_grad():
+        dfm.train(SMALL, "y", batch_norm=True, fm_dropout=0.1, **QUICK)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert torch.get_num_threads() == threads
+
+
+def test_cancelling_ends_the_run_before_another_step(batches):
+    cancel = threading.Event()
+    with pytest.raises(dfm.Cancelled):
+        dfm.train(SMALL, "y", cancel=cancel, progress=lambda _: cancel.set())
+    assert len(batches) <= 2
+
+
+def test_progress_keeps_time_inside_an_epoch(monkeypatch, batches):
+    clock = lambda: len(batches) / 20  # noqa: E731  (A step takes 50 ms.)
+    monkeypatch.setattr(loop, "time", type("Time", (), {"monotonic": staticmethod(clock)}))
+    reports = []
+    dfm.train(SMALL, "y", batch_size=16, progress=lambda state: reports.append((clock(), state)), **QUICK)
+    times, states = zip(*reports, strict=True)
+    assert 0.2 < np.diff(times[:-1]).min() <= np.diff(times).max() < 1
+    assert all(a.fraction <= b.fraction and a.epoch <= b.epoch for a, b in pairwise(states))
+    assert states[-1].fraction == 1
+    assert [state.seconds_left for state in states] == pytest.approx(
+        [times[-1] - t for t in times], abs=0.15 * times[-1]
+    )
+
+
+@pytest.mark.parametrize("epochs", [1, 2, 3, 8])
+def test_epochs_bound_all_the_work(epochs, batches):
+    model = dfm.train(SMALL, "y", holdout=0, **QUICK | {"epochs": epochs})
+    assert sum(map(len, batches)) <= epochs * len(SMALL)
+    assert len(np.unique(np.concatenate(batches))) == model.training.rows == len(SMALL)
+
+
+def test_held_out_rows_are_never_trained_on_nor_validation_rows_before_they_are_judged(batches):
+    data, plan, settings = prepared(SMALL.assign(pair=SMALL.index // 2 % 400).astype({"pair": str}), epochs=12)
+    train_prepared(data, plan, settings)
+    assert not np.isin(np.concatenate(batches), data.held).any()
+    # With their outcomes drawn at random, only a model that had seen the validation rows could rank them.
+    outcome = data.outcome.copy()
+    outcome[data.valid] = np.random.default_rng(0).integers(2, size=len(data.valid))
+    found = train_prepared(replace(data, outcome=outcome), plan, settings).training.validation
+    assert abs(found.auc - 0.5) < 2.5 * found.auc_error
+
+
+@pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
+@pytest.mark.parametrize("rows", [20, 200])
+@pytest.mark.parametrize(
+    "options", [{}, {"batch_norm": True}, {"batch_norm": True, "batch_size": 2, "epochs": 1}], ids=str
+)
+def test_tiny_tables_train(rows, options):
+    model = dfm.train(TABLE.head(rows), "y", **options)
+    assert log_loss(TABLE["y"].tail(2000), model.score(TABLE.tail(2000))["probability"]) < 0.75  # A coin loses 0.69.
+
+
+def test_a_batch_of_one_row_trains():
+    data, _, settings = prepared(SMALL, batch_norm=True)
+    learner = Learner(Network(data.schema, Architecture(4, "dot", (8,))), data, settings, np.random.default_rng(0))
+    learner.use(data.train)
+    losses = [learner.step(data.train[:1]) for _ in range(20)]
+    assert losses[-1] < losses[0]
+
+
+def test_rare_positives_get_their_rate():
+    table = TABLE.assign(y=np.random.default_rng(0).random(len(TABLE)) < np.where(TABLE["f0"] == "v0", 0.009, 0))
+    chances = dfm.train(table, "y", hidden=(16,)).score(table)["probability"]
+    assert chances.mean() == pytest.approx(table["y"].mean(), rel=0.35)
+    assert roc_auc_score(table["y"], chances) > 0.8
+
+
+def test_validation_rows_of_one_class_train():
+    data, plan, settings = prepared(SMALL, **QUICK)
+    model = train_prepared(replace(data, valid=data.valid[data.outcome[data.valid] == 0]), plan, settings)
+    assert np.isnan(model.training.validation.auc)
+    assert model.training.held_out.auc > 0.55
+
+
+@pytest.mark.parametrize("kind", ["deepfm", "lr", "fm"])
+def test_divergence_says_what_to_do(kind):
+    with pytest.raises(dfm.InputError, match=r"diverged.*Try 0\.01"):
+        dfm.train(SMALL, "y", kind=kind, learning_rate=1000)
+
+
+def test_shuffled_labels_give_about_the_base_rate():
+    table = TABLE.head(5000).assign(y=np.random.default_rng(0).permutation(TABLE["y"].head(5000)))
+    model = dfm.train(table, "y")
+    assert np.sqrt(((model.score(table)["probability"] - table["y"].mean()) ** 2).mean()) < 0.04
+    assert not model.training.proof.beats_base_rate
+
+
+@pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
+@pytest.mark.parametrize("cell", ["never seen", None])
+def test_an_unknown_value_scores_like_an_average_one(cell):
+    model, rows = dfm.train(TABLE.head(4000), "y", epochs=10), TABLE.head(200)
+    each = np.array([model.score(rows.assign(f5=value))["logit"] for value in TABLE["f5"].unique()])
+    gaps = model.score(rows.assign(f5=cell))["logit"] - each.mean(0)
+    assert np.sqrt((gaps**2).mean()) < 0.3 * each.std(0).mean()
+
+
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+def test_a_device_trains_a_model_for_the_cpu_or_is_refused(device):
+    if torch.get_device_module(device).is_available():
+        model = dfm.train(TABLE, "y", device=device, **QUICK)
+        assert model.network.bias.device.type == "cpu"
+        assert model.training.proof.beats_base_rate
+    else:
+        with pytest.raises(dfm.InputError, match=f'no "{device}" device'):
+            dfm.train(SMALL, "y", device=device)
+
+
+def test_the_written_gradient_of_the_pair_term_is_right():
+    vectors = torch.randn(3, 4, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    assert torch.autograd.gradcheck(AllPairs.apply, vectors.requires_grad_())
+
+
+def test_a_step_has_autograds_gradient_for_tags_and_scaled_numbers(monkeypatch):
+    table = dfm.simulate_clicks(400)[0]
+    setup, settings = Setup(types={"age": "scaled"}), Settings(dropout=0, fm_first=0, deep_penalty=0.2)
+    data = prepare(table, make_plan(table, "clicked", setup), setup, settings)
+    blank = Network(data.schema, Architecture(4, "dot", (8,), projection=True))
+    learner, found = Learner(blank, data, settings, np.random.default_rng(0)), []
+    learner.use(data.train)
+    learner.priors.chance[:] = 0
+    network = learner.network.requires_grad_()
+    terms = network.terms(network.embed(data.rows[data.train]))
+    outcome = torch.tensor(data.outcome[data.train]).float()
+    loss = (torch.nn.functional.softplus(terms.logit) - outcome * terms.logit + 0.2 * terms.deep**2).sum()
+    expected = torch.autograd.grad(loss, [network.weight, network.embedding, *learner.dense.values()])
+    network.weight.requires_grad_(False), network.embedding.requires_grad_(False)
+
+    def record(self, rows, gradient, decay):
+        found.append(torch.zeros_like(self.table).index_copy(0, rows, gradient).squeeze(1))
+        return torch.zeros(len(rows), 1)
+
+    monkeypatch.setattr(RowAdagrad, "step", record)
+    monkeypatch.setattr(Adam, "step", lambda self, gradients: setattr(self, "last", gradients))
+    learner.step(data.train)
+    torch.testing.assert_close([*found, *learner.adam.last], list(expected), atol=1e-4, rtol=1e-4)
+
+
+def test_adam_is_torchs():
+    ours, theirs = torch.ones(5), torch.ones(5, requires_grad=True)
+    adam, reference = Adam([ours], 0.1), torch.optim.Adam([theirs], 0.1)
+    for step in range(5):
+        theirs.grad = torch.arange(5.0) - step
+        adam.step([theirs.grad])
+        reference.step()
+    torch.testing.assert_close(ours, theirs.data)
+
+
+def test_row_steps_reach_the_penalised_optimum_and_touch_no_other_row():
+    table, rows, goal = torch.ones(4, 2), torch.tensor([1, 3]), torch.tensor([[2.0, -1], [0.5, 3]])
+    optimiser = RowAdagrad(table, 0.05)
+    for _ in range(300):
+        optimiser.step(rows, table[rows] - goal, torch.full((2, 1), 3.0))
+    torch.testing.assert_close(table[rows], goal / 4, atol=1e-3, rtol=0)
+    assert (table[[0, 2]] == 1).all()
+
+
+@given(st.lists(st.sampled_from([0, 1, 2, 7, 2**31 - 1]), min_size=1))
+def test_runs_group_equal_ids(ids):
+    ids = np.array(ids, np.int32)
+    distinct, order, starts = runs(ids)
+    assert distinct.tolist() == sorted(set(ids))
+    assert [part.tolist() for part in np.split(order, starts[1:])] == [
+        np.flatnonzero(ids == i).tolist() for i in distinct
+    ]
+
+
+def test_calibration_finds_a_planted_factor():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(-1, 2, 20_000)
+    outcome = (rng.logistic(size=len(logits)) < -1 + 0.6 * (logits + 1)).astype(float)
+    assert calibration.best_factor(outcome, logits, np.ones(len(logits)), -1) == pytest.approx(0.6, abs=0.03)
+
+
+@pytest.mark.parametrize("kind", ["deepfm", "wide-deep", "deep-ffm", "deep-fwfm"])
+def test_a_factor_folds_into_the_weights_exactly(kind):
+    model = dfm.train(SMALL, "y", kind=kind, projection=True, **QUICK)
+    before = model.score(SMALL)["logit"]
+    calibration.stretch(model.network, 0.7, -0.5)
+    np.testing.assert_allclose(model.score(SMALL)["logit"], -0.5 + 0.7 * (before + 0.5), atol=1e-5)
