@@ -135,7 +135,7 @@ def _enumerate(model: Model, start: Tensor, steps: Tensor) -> Tensor:
     # With the start as one more step, a single product gives every coalition's first layer.
     members = torch.cat([members, torch.ones(len(members), 1)], 1)
     steps = torch.cat([steps, (start + model.network.layer_biases[0])[:, None]], 1)
-    pieces = steps.split(max(deep.PIECE // len(members), 1))
+    pieces = steps.split(max(deep.PIECE // 2 // len(members), 1))
     worth = torch.cat([model.network.deep_from(members @ piece) for piece in pieces]).mean(0)
     return (worth.double() @ weights).float()
 
