@@ -5,6 +5,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import shap
 from workloads import seconds
 
@@ -20,17 +21,25 @@ def main() -> None:
     rows, background = table.head(ROWS), table.tail(64)
     encoded = model.encode(rows)
 
-    def logits(index: Any) -> Any:  # shap gets the fastest way in: rows that are already encoded.
+    fields = model.schema.fields
+
+    def encoded_logits(index: Any) -> Any:  # The fastest way in, which is not public.
         return model.logits(Rows(index.astype(np.int32), None, encoded.widths))
 
+    def scored_logits(index: Any) -> Any:  # The public way, given its quickest kind of table.
+        levels = index.astype(np.int32) - model.schema.offsets[:-1]
+        cells = {f.name: pd.Categorical.from_codes(levels[:, i], f.names) for i, f in enumerate(fields)}
+        return model.score(pd.DataFrame(cells))["logit"].to_numpy()
+
     masker = shap.maskers.Independent(model.encode(background).index, max_samples=64)
-    theirs = partial(shap.explainers.Exact(logits, masker), encoded.index, silent=True)
     ours = partial(dfm.attribute, model, rows, background=background)
-    difference = np.abs(theirs().values - ours().values.to_numpy()).max()
-    runs = [(seconds(ours), seconds(theirs)) for _ in range(5)]
-    mine, shaps = (1000 * median(times) / ROWS for times in zip(*runs, strict=True))
-    print(f"ms a row: {mine:.1f} against shap's {shaps:.1f}, {shaps / mine:.1f} times as fast")
-    print(f"Largest difference: {difference:.1e} log-odds")
+    for name, logits in (("model.score", scored_logits), ("encoded rows", encoded_logits)):
+        theirs = partial(shap.explainers.Exact(logits, masker), encoded.index, silent=True)
+        difference = np.abs(theirs().values - ours().values.to_numpy()).max()
+        runs = [(seconds(ours), seconds(theirs)) for _ in range(5)]
+        mine, shaps = (1000 * median(times) / ROWS for times in zip(*runs, strict=True))
+        print(f"ms a row: {mine:.1f} against {shaps:.1f} for shap on {name}, {shaps / mine:.1f} times as fast")
+        print(f"Largest difference: {difference:.1e} log-odds")
 
 
 if __name__ == "__main__":

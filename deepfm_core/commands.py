@@ -5,6 +5,7 @@ import json
 import math
 import os
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -38,7 +39,7 @@ def train(args: Namespace) -> None:
     # Opened first, so that a path that cannot be written is refused before any time is spent.
     with atomic(args.output, inputs=filter(None, [args.data, args.test])) as file:
         table, test = _read(args, args.data), _read(args, args.test) if args.test else None
-        with _progress_bar() as progress:
+        with _progress_bar() as progress, warnings.catch_warnings(action="ignore", category=dfm.DataWarning):
             model = dfm.train(table, args.label, test=test, progress=progress, **_options(args, table))
         words = {name: value for name in ("title", "outcome", "noun") if (value := getattr(args, name))}
         file.write(to_bytes(model.reworded(**words)))

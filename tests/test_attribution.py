@@ -11,8 +11,6 @@ from tables import SMALL, scramble, scrambled, shop, trained
 import deepfm_core as dfm
 from deepfm_core.settings import KINDS
 
-pytestmark = pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
-
 
 def worth(model, row, background, masks):
     """The mean logit when the columns of each mask are the row's, and the rest the background's."""

@@ -7,8 +7,6 @@ from tables import SMALL, shop
 
 import deepfm_core as dfm
 
-pytestmark = pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
-
 
 def test_numbers_of_any_size():
     rng = np.random.default_rng(0)

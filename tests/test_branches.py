@@ -6,8 +6,6 @@ from tables import SMALL, planted, scramble, scrambled, shop
 import deepfm_core as dfm
 from deepfm_core.settings import KINDS
 
-pytestmark = pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
-
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_shares_add_up_overall_and_by_field(kind):

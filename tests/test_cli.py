@@ -9,8 +9,6 @@ from tables import shop, trained
 import deepfm_core as dfm
 from deepfm_core.cli import main
 
-pytestmark = pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
-
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capfd):

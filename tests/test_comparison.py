@@ -27,8 +27,9 @@ def test_every_kind_is_judged_on_the_same_rows(tmp_path):
 
 def test_equally_good_models_show_no_clear_difference():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({name: rng.choice(list("abcd"), 4000) for name in "uv"})
-    table["y"] = rng.random(4000) < sigmoid((table["u"] == "a") * 1.5 - (table["v"] == "b"))
+    u, v = rng.integers(20, size=(2, 4000))
+    table = pd.DataFrame({"u": u, "v": v}).map("v{}".format)
+    table["y"] = rng.random(4000) < sigmoid(rng.normal(size=20)[u] + rng.normal(size=20)[v])
     result = dfm.compare(table, "y", kinds=["lr", "fm"], boosted=False)
     assert result.table("fm")["verdict"]["lr"] == "no clear difference"
 

@@ -8,7 +8,6 @@ import pytest
 import deepfm_core as dfm
 
 ROOT = Path(__file__).parents[1]
-pytestmark = pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])

@@ -44,7 +44,6 @@ def by_the_book(model, rows, i):
     return [p["bias"].item(), sum(w) if kind.linear else 0, pairwise, deep]
 
 
-@pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
 @pytest.mark.parametrize(("kind", "projection"), VARIANTS)
 def test_kind_follows_its_formula_sums_and_reloads(kind, projection, tmp_path):
     model, table = scrambled(kind, projection), shop(25, seed=1)
@@ -66,7 +65,6 @@ def test_projection_shows_in_the_heatmap():
     np.testing.assert_allclose(dfm.interaction_table(model, "city", "plan", view="raw"), expected, atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
 def test_a_row_scores_the_same_in_any_company():
     model, table = scrambled(), shop(40, seed=2)
     alone = [model.score(table.iloc[[i]])["logit"].item() for i in range(len(table))]

@@ -16,7 +16,6 @@ from deepfm_core.model.storage import from_bytes, to_bytes
 RELEASED = Path(__file__).with_name("models")
 
 
-@pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
 @pytest.mark.parametrize("name", ["v1-deepfm", "v1-wide-deep", "v1-deep-ffm", "v1-deep-fwfm"])
 def test_released_files_open_whole(name):
     """These files stand for everyone's saved models. Never regenerate them."""

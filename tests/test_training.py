@@ -177,7 +177,6 @@ def test_held_out_rows_are_never_trained_on_nor_validation_rows_before_they_are_
     assert abs(found.auc - 0.5) < 2.5 * found.auc_error
 
 
-@pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
 @pytest.mark.parametrize("rows", [20, 200])
 @pytest.mark.parametrize(
     "options", [{}, {"batch_norm": True}, {"batch_norm": True, "batch_size": 2, "epochs": 1}], ids=str
@@ -222,7 +221,6 @@ def test_shuffled_labels_give_about_the_base_rate():
     assert not model.training.proof.beats_base_rate
 
 
-@pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
 @pytest.mark.parametrize("cell", ["never seen", None])
 def test_an_unknown_value_scores_like_an_average_one(cell):
     model, rows = dfm.train(TABLE.head(4000), "y", epochs=10), TABLE.head(200)

@@ -9,8 +9,6 @@ from tables import SMALL, scrambled, shop, trained
 
 import deepfm_core as dfm
 
-pytestmark = pytest.mark.filterwarnings("ignore::deepfm_core.DataWarning")
-
 
 @pytest.mark.parametrize("kind", ["deepfm", "lr", "deep-ffm", "wide-deep"])
 def test_effects_and_sweeps_match_rescoring(kind):

@@ -21,19 +21,19 @@ def boosted_logits(data: Prepared, seed: int, cancel: threading.Event | None) ->
 
     features, categorical = _features(data)
     train, valid = data.train, data.valid
-    # It can only stop early on validation rows that have both outcomes.
-    stops = len(np.unique(data.outcome[valid])) == 2
-    trees = HistGradientBoostingClassifier(
-        max_iter=1000 if stops else 100,
-        early_stopping=stops,
-        categorical_features=categorical,
-        random_state=seed,
-    )
-    checks = {"X_val": features[valid], "y_val": data.outcome[valid], "sample_weight_val": data.weight[valid]}
-    weight = data.weight[train] if np.ptp(data.weight) else None
-    trees.fit(features[train], data.outcome[train], weight, **(checks if stops else {}))
-    if cancel and cancel.is_set():
-        raise Cancelled
+    trees = HistGradientBoostingClassifier(early_stopping=False, categorical_features=categorical, random_state=seed)
+
+    def fit(rows: Ints, **checks: Floats) -> None:
+        trees.fit(features[rows], data.outcome[rows], data.weight[rows] if np.ptp(data.weight) else None, **checks)
+        if cancel and cancel.is_set():
+            raise Cancelled
+
+    # As for the networks: the validation rows say how long to train, and are then learned from too.
+    if np.ptp(data.outcome[valid]):
+        trees.set_params(max_iter=1000, early_stopping=True)
+        fit(train, X_val=features[valid], y_val=data.outcome[valid], sample_weight_val=data.weight[valid])
+        trees.set_params(max_iter=max(int(trees.validation_score_.argmax()), 1), early_stopping=False)
+    fit(np.append(train, valid))
     nodes = sum(len(tree.nodes) for [tree] in trees._predictors)
     return trees.decision_function(features[data.held]), nodes
 

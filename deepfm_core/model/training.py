@@ -2,6 +2,7 @@
 
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,7 @@ from deepfm_core.data.keys import Floats
 from deepfm_core.data.plan import Plan, make_plan
 from deepfm_core.data.prepare import Prepared, prepare
 from deepfm_core.data.schema import pick
-from deepfm_core.errors import InputError
+from deepfm_core.errors import NO_SKILL, DataWarning, InputError
 from deepfm_core.metrics import auc_influence, log_loss_influence, log_odds
 from deepfm_core.model.loop import Progress, fit
 from deepfm_core.model.model import Model, Quality, Training, Words
@@ -40,11 +41,16 @@ def train(
     """Train a model of the `label` column from the others. `options` are those of `Setup` and `Settings`.
 
     A `test` table takes the place of held-out rows. Setting `cancel` ends the run with `Cancelled`.
+    A `DataWarning` names a suspect column, or says that the model is no better than the base rate.
     """
     setup, settings = read_options(options)
     plan = make_plan(table, label, setup)
     data = prepare(table, plan, setup, settings, test).for_kind(settings)
-    return train_prepared(data, plan, settings, progress, cancel, most_parameters)
+    model = train_prepared(data, plan, settings, progress, cancel, most_parameters)
+    assert model.training
+    for note in (*model.training.notes, *([] if model.training.proof.beats_base_rate else [NO_SKILL])):
+        warnings.warn(note, DataWarning, stacklevel=2)
+    return model
 
 
 def read_options(options: dict[str, Any]) -> tuple[Setup, Settings]:
