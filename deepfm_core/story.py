@@ -50,7 +50,7 @@ def _alike(study: Study, _: Case) -> Told:
         "Values on the same side of the centre combine with the other fields in similar ways.",
     ]
     chart = figures.embedding_map(study.model, study.map((field,)), find=study.most_alike(field))
-    return said, chart.update_traces(marker_colorbar=_PLAIN_SCALE)
+    return said, chart.update_traces(marker_colorbar=_PLAIN_SCALE, selector=lambda trace: trace.marker.colorscale)
 
 
 def _combinations(study: Study, _: Case) -> Told:

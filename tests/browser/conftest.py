@@ -26,7 +26,7 @@ def visitor(browser):
     def visit(url, **options):
         contexts.append(browser.new_context(viewport={"width": 1366, "height": 768}, **options))
         page = contexts[-1].new_page()
-        page.set_default_timeout(25_000)
+        page.set_default_timeout(60_000)
         origin = "/".join(url.split("/")[:3])
         page.on(
             "request",

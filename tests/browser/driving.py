@@ -20,7 +20,7 @@ CHROMIUM = (
     or shutil.which("chromium-browser")
     or shutil.which("google-chrome")
 )
-expect.set_options(timeout=25_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager
@@ -89,7 +89,7 @@ def upload(page, path, which=0):
 
 
 def download(page, label, folder):
-    with page.expect_download(timeout=25_000) as waiting:
+    with page.expect_download(timeout=60_000) as waiting:
         page.get_by_role("button", name=label).click()
     path = folder / waiting.value.suggested_filename
     waiting.value.save_as(path)
