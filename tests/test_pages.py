@@ -3,11 +3,12 @@
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import streamlit as st
 from explorer.pages import PAGES
 from streamlit.testing.v1 import AppTest
-from tables import shop, trained
+from tables import SMALL, shop, trained
 from test_report import with_secrets
 
 import deepfm_core as dfm
@@ -125,6 +126,23 @@ def test_every_page_with_less_to_go_on(start, table, imported):
     sent = tour(start(model, table, ALLOW="rows upload download"))
     assert "Oslo" in sent
     assert ("measured on rows. Add a table" in sent.replace("\\", "")) == (table is None)
+
+
+@pytest.mark.parametrize("columns", [["at", "clock", "noon", "size", "lists"], ["plan"]])
+def test_every_page_with_awkward_columns(start, columns):
+    table = shop(1500)
+    table = table.assign(
+        at=(table["joined"] + pd.to_timedelta(table.index % 2 * 7, "h")).mask(table.index % 9 == 0),
+        clock=pd.date_range("2020", periods=len(table), freq="7min").strftime("%H:%M"),
+        noon=table["joined"] + pd.Timedelta("12h"),
+        size=table["spend"].mask(table.index % 3 == 0, float("inf")),
+        lists=table["likes"].str.split("|"),
+    )[[*columns, "bought"]]
+    app = start(dfm.train(table, "bought", **SMALL), table, ALLOW="rows upload download")
+    assert columns[0] in tour(app)
+    for _ in range(8):
+        check(button(visit(app, "score"), "Another row of the table").click().run())
+    assert "has not learned this value" not in words(app)
 
 
 def test_a_host_shows_nothing_rare_and_offers_nothing_by_default(start):

@@ -23,14 +23,14 @@ def current(study: Study) -> Case:
     case = {}
     for column, cell in study.example().items():
         field = field_of(study.model, column)
-        parse, spell = partial(_to_input, field), partial(_to_text, field)
+        parse, spell = partial(_to_input, study, column), partial(_to_text, field)
         case[column] = spell(links.remember(_name(column), parse(cell), parse, spell))
     return case
 
 
 def fill(study: Study, case: Case) -> None:
     for column, cell in case.items():
-        links.put(_name(column), _to_input(field_of(study.model, column), cell))
+        links.put(_name(column), _to_input(study, column, cell))
 
 
 def next_example(study: Study) -> None:
@@ -43,9 +43,8 @@ def inputs(study: Study, case: Case, columns: Iterable[str]) -> None:
         field, label = field_of(study.model, column), literal(study.model.label(column))
         tied: dict[str, Any] = links.widget(_name(column)) | {"placeholder": "missing"}
         if field.part:
-            timed = any(study.model.schema.fields[p].part == "hour" for p in study.model.schema.columns[column])
             del tied["placeholder"]
-            if timed:
+            if _timed(study, column):
                 st.datetime_input(label, None, **_DATES, **tied)  # type: ignore[call-overload]
             else:
                 st.date_input(label, None, **_DATES, **tied)  # type: ignore[call-overload]
@@ -65,20 +64,25 @@ def _name(column: str) -> str:
     return f"x.{column}"
 
 
+def _timed(study: Study, column: str) -> bool:
+    return any(field.column == column and field.part == "hour" for field in study.model.schema.fields)
+
+
 def _options(field: Field, own: list[str]) -> list[str]:
     common = [field.names[level] for level in field.commonest(_MOST_OPTIONS) if level >= FIRST]
     return list(dict.fromkeys([*(common if field.ordered else sorted(common, key=str.casefold)), *own]))
 
 
-def _to_input(field: Field, text: str) -> object:
+def _to_input(study: Study, column: str, text: str) -> object:
     """A case's cell as its widget holds it. Raises ValueError for text that is not of the field's type."""
+    field = field_of(study.model, column)
     if field.type == "tags":
         return tags_in(field, text)
     if not text:
         return None
     if field.part:
         time = datetime.fromisoformat(text).replace(tzinfo=None)
-        return time if " " in text else time.date()
+        return time if _timed(study, column) else time.date()
     if field.points and not abs(float(text)) <= 1e300:
         raise ValueError(text)
     return float(text) if field.points else text

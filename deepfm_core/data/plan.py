@@ -59,7 +59,7 @@ class Plan:
         # Up to three columns can stand out together, and must not hide each other.
         gaps = [n for n in range(1, min(len(ranked), 4)) if ranked[n - 1].alone >= max(0.78, ranked[n].alone + 0.1)]
         for place, column in enumerate(ranked):
-            if column.identifier and column.alone >= 0.75 and not self.grouped:
+            if column.identifier and place == 0 and column.alone >= 0.85 and not self.grouped:
                 notes.append(f'"{column.name}" reaches AUC {column.alone:.2f} by itself. {_GROUP_ADVICE}')
             elif place < max(gaps, default=0) or (column.alone >= 0.9 and len(ranked) > 1):
                 notes.append(
