@@ -211,3 +211,9 @@ def test_a_login_admits_only_those_named(start, monkeypatch, user, admitted):
     app = start(LOGIN="@firm.example").run()
     assert not app.exception
     assert ("Will this flight be late" in words(app)) == admitted
+
+
+def test_an_imported_model_can_be_told_its_outcome(start):
+    app = visit(start(Model(trained().network), shop(), ALLOW="rows upload download"), "evaluate")
+    check(app.main.selectbox[0].select("bought").run())
+    assert "training rows may be among them" in words(app)

@@ -6,11 +6,6 @@ from deepfm_core.errors import InputError
 from deepfm_core.options import check, option
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
-SUFFIXES = (
-    *(".csv", ".tsv", ".txt", ".data", ".dat", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls"),
-    *(".jsonl", ".ndjson", ".json", ".libsvm", ".svm", ".libfm", ".libffm", ".ffm"),
-    *(".gz", ".bz2", ".xz", ".zst", ".zip"),
-)
 
 
 @dataclass(frozen=True)
