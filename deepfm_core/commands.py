@@ -47,7 +47,7 @@ def train(args: Namespace) -> None:
     assert training
     assert target
     _say(f'Left out "{name}": {reason}.' for name, reason in training.left_out.items() if "gives away" not in reason)
-    _say([*training.notes, *([] if training.proof.beats_base_rate else [NO_SKILL])])
+    _say(training.cautions)
     share = f"{training.rate:.1%} of {training.rows:,} training rows{', by weight' if target.weight else ''}"
     quality, rows = training.proof, "held-out" if training.held_out else "validation"
     print(f"Positive: {target.column} {target.condition} ({share})")

@@ -66,7 +66,7 @@ def rebuild() -> None:
             table = table.astype(dict.fromkeys(table.columns.drop("age"), "category"))
             table.to_parquet(demo.path(".parquet"), index=False, compression="zstd")
         comparison = compare(demo.table(), demo.label)
-        model = comparison.models["deepfm"].reworded(**vars(demo.words))
+        model = comparison.models["deepfm"].worded_as(demo.words)
         model.save(demo.path(".deepfm"))
         comparison.save(demo.path("-comparison"))
         print(model, comparison.table(), sep="\n")

@@ -44,6 +44,10 @@ class Entry:
     def study(self) -> Study:
         return self._open()[1]
 
+    @property
+    def downloadable(self) -> bool:
+        return not self.served or "download" in hosting().allowed
+
     def reword(self, model: Model) -> None:
         self._opened = replace(self.contents, model=model), self.study.reworded(model)
 
@@ -100,5 +104,5 @@ def demo_table(name: str) -> pd.DataFrame:
 
 def _read_demo(name: str, kind: str | None) -> Contents:
     demo = DEMOS[name]
-    model = demo.model() if kind is None else demo.comparison().models[kind].reworded(**vars(demo.words))
+    model = demo.model() if kind is None else demo.comparison().models[kind].worded_as(demo.words)
     return Contents(model, demo_table(name), demo=demo)

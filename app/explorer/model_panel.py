@@ -17,7 +17,7 @@ from explorer.workspace import workspace
 
 def may_copy(entry: Entry) -> bool:
     """Whether the visitor may have a model of their own that is made from this one, or from its table."""
-    return hosting().can_upload and not (entry.served and (entry.private or "download" not in hosting().allowed))
+    return hosting().can_upload and entry.downloadable and not entry.private
 
 
 def file_name(entry: Entry, suffix: str) -> str:
@@ -41,9 +41,9 @@ def report_button(entry: Entry) -> None:
 
 
 def downloads(entry: Entry) -> None:
-    model, allowed = entry.contents.model, not entry.served or "download" in hosting().allowed
+    model = entry.contents.model
     with st.container(horizontal=True):
-        if allowed:
+        if entry.downloadable:
             st.download_button(
                 "Download model",
                 lambda: to_bytes(model),
@@ -52,7 +52,7 @@ def downloads(entry: Entry) -> None:
                 on_click="ignore",
             )
         report_button(entry)
-    if allowed:
+    if entry.downloadable:
         private = f" These look like identifiers: {listing(model.identifiers)}." if model.identifiers else ""
         aside(f"The model file holds no rows, but it does list each column's values.{private}")
 

@@ -69,8 +69,7 @@ def show(upload: Upload, demo: Demo | None = None) -> None:
         table, test = upload.as_written(declared), tested.as_written(declared) if tested else None
         model = dfm.train(table, label, test=test, **job.limited_hooks, **options)
         if demo:
-            labels = {name: text for name, text in demo.words.labels.items() if name in model.columns}
-            model = model.reworded(**vars(demo.words) | {"labels": labels})
+            model = model.worded_as(demo.words)
         name = f"{TITLES[options['kind']]}: {PurePath(upload.name).stem}"
         return own.add(name, Contents(model, table, test, None if test is not None else demo)).id
 

@@ -73,7 +73,7 @@ def table(label: str, slot: str) -> Upload | None:
 def ask_for_table(why: str) -> None:
     """Offer to give the open model a table, where a view cannot do without one."""
     entry, own = shell.entry(), workspace()
-    if not hosting().can_upload or (entry.served and "download" not in hosting().allowed):
+    if not (hosting().can_upload and entry.downloadable):
         st.info(literal(why), icon=":material/info:")
         return
     st.info(literal(f"{why} Add a table with the model's columns."), icon=":material/info:")

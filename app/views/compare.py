@@ -26,9 +26,7 @@ running.in_full("compare")
 
 def open_member(comparison: Comparison, kind: str) -> None:
     if fresh:
-        member = comparison.models[kind]
-        labels = {name: text for name, text in model.words.labels.items() if name in member.columns}
-        member = member.reworded(**vars(model.words) | {"labels": labels})
+        member = comparison.models[kind].worded_as(model.words)
         id = own.add(
             f"{TITLES[kind]}: {entry.name.split(': ')[-1]}", Contents(member, held.table, held.test, held.demo)
         ).id

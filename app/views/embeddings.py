@@ -3,7 +3,6 @@ import io
 import streamlit as st
 from explorer import links, model_panel, shell
 from explorer.display import aside, chart, halt, heading, literal, say
-from explorer.hosting import hosting
 from explorer.value_search import find_values
 
 import deepfm_core as dfm
@@ -82,7 +81,7 @@ def export() -> bytes:
     return file.getvalue()
 
 
-if not entry.served or "download" in hosting().allowed:
+if entry.downloadable:
     controls.download_button(
         "Export vectors",
         export,

@@ -43,8 +43,7 @@ for note in training.notes if training and not entry.private else ():
     warn(note)
 
 with st.expander("The columns"):
-    kinds = {one.column: "date" if one.part else one.type for one in model.schema.fields}
-    rows = [(model.label(name), read_as, "") for name, read_as in kinds.items()]
+    rows = [(model.label(name), read_as, "") for name, read_as in model.schema.column_types().items()]
     rows += [
         (name, "left out", why) for name, why in (training.left_out if training and not entry.private else {}).items()
     ]

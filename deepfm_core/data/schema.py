@@ -52,6 +52,10 @@ class Schema:
             columns.setdefault(field.column, []).append(position)
         return columns
 
+    def column_types(self) -> dict[str, str]:
+        """How each input column is read, as `types=` would say it."""
+        return {field.column: "date" if field.part else field.type for field in self.fields}
+
     def position(self, name: str) -> int:
         names = [field.name for field in self.fields]
         found = match_names(names, [name]).get(name)

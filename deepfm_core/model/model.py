@@ -14,7 +14,7 @@ from deepfm_core.data.keys import Floats
 from deepfm_core.data.schema import Rows, Schema, pick
 from deepfm_core.data.split import Split
 from deepfm_core.data.target import Target, fit_target
-from deepfm_core.errors import DataWarning, InputError
+from deepfm_core.errors import NO_SKILL, DataWarning, InputError
 from deepfm_core.metrics import sigmoid
 from deepfm_core.model.network import Network
 from deepfm_core.settings import Settings, Setup
@@ -82,6 +82,11 @@ class Training:
     def proof(self) -> Quality:
         """The best evidence of quality that training left."""
         return self.held_out or self.validation
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """What whoever trained the model should be told."""
+        return self.notes if self.proof.beats_base_rate else (*self.notes, NO_SKILL)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -212,6 +217,11 @@ class Model:
         if len({model.label(name) for name in self.columns}) < len(self.columns):
             raise InputError("Two columns cannot have the same label.")
         return model
+
+    def worded_as(self, words: Words) -> "Model":
+        """The same model under the words of another, less the labels of columns that this one does not read."""
+        labels = {name: text for name, text in words.labels.items() if name in self.columns}
+        return self.reworded(**vars(words) | {"labels": labels})
 
     def with_label(self, table: pd.DataFrame, label: str, **setup: Any) -> "Model":
         """For an imported model: the same one, knowing which column is its outcome. Takes `positive=`."""

@@ -17,7 +17,7 @@ from deepfm_core.data.keys import Floats
 from deepfm_core.data.plan import Plan, make_plan
 from deepfm_core.data.prepare import Prepared, prepare
 from deepfm_core.data.schema import pick
-from deepfm_core.errors import NO_SKILL, DataWarning, InputError
+from deepfm_core.errors import DataWarning, InputError
 from deepfm_core.metrics import auc_influence, log_loss_influence, log_odds
 from deepfm_core.model.loop import Progress, fit
 from deepfm_core.model.model import Model, Quality, Training, Words
@@ -48,7 +48,7 @@ def train(
     data = prepare(table, plan, setup, settings, test).for_kind(settings)
     model = train_prepared(data, plan, settings, progress, cancel, most_parameters)
     assert model.training
-    for note in (*model.training.notes, *([] if model.training.proof.beats_base_rate else [NO_SKILL])):
+    for note in model.training.cautions:
         warnings.warn(note, DataWarning, stacklevel=2)
     return model
 
@@ -63,7 +63,7 @@ def recipe(model: Model, table: pd.DataFrame) -> tuple[str, dict[str, Any]]:
     target, training = model.target, model.training
     if target is None:
         raise InputError("This model does not know its label column. Import it with label=.")
-    types = {field.column: "date" if field.part else field.type for field in model.schema.fields}
+    types = model.schema.column_types()
     options: dict[str, Any] = {
         "positive": target.positive,
         "threshold": target.threshold,
