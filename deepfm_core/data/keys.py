@@ -40,7 +40,10 @@ def keyed(column: "pd.Series[Any]") -> Keyed:
     if column.dtype == object:
         column = column.map(_cell_text, na_action="ignore")
     codes, distinct = _factorize(column)
-    merged = pc.dictionary_encode(_spell(distinct))
+    keys = _spell(distinct)
+    if isinstance(distinct.dtype, pd.StringDtype) and keys.equals(_one_array(distinct).cast(pa.string())):
+        return Keyed(keys, codes.astype(np.int32))  # Most text is already spelled as its key.
+    merged = pc.dictionary_encode(keys)
     position = np.append(merged.indices.fill_null(-1).to_numpy(), -1).astype(np.int32)
     return Keyed(merged.dictionary, position[codes])
 

@@ -11,6 +11,7 @@ from deepfm_core.data.cells import parse_numbers, parse_times
 from deepfm_core.data.inference import Column, infer_column
 from deepfm_core.data.schema import pick
 from deepfm_core.data.target import Target, fit_target
+from deepfm_core.data.threads import per_column
 from deepfm_core.errors import InputError
 from deepfm_core.options import share_out
 from deepfm_core.settings import Setup
@@ -99,22 +100,23 @@ def make_plan(table: pd.DataFrame, label: str, setup: Setup) -> Plan:
     aside = dict.fromkeys(named([setup.group]), "groups the rows for the split")
     aside |= dict.fromkeys(named([setup.weight]), "holds the row weights")
     dropped = named(setup.drop)
-    columns = []
-    for name, values in cells.items():
+
+    def judge(name: str) -> Column:
         if name in dropped:
-            columns.append(Column(name, types.get(name, "category"), "dropped by you", used=False))
-        elif name != label:
-            values = values if labelled.all() else values[labelled]
-            column = infer_column(name, values, outcome[labelled], types.get(name))
-            if name in types:
-                _check_readable(column, values)
-            if name in keep and not column.used:
-                column = replace(column, used=True, reason=f"kept by you; {column.reason}", note="")
-            elif name in aside and name not in keep:
-                column = replace(column, used=False, reason=aside[name], note="")
-            columns.append(column)
+            return Column(name, types.get(name, "category"), "dropped by you", used=False)
+        values = cells[name] if labelled.all() else cells[name][labelled]
+        column = infer_column(name, values, outcome[labelled], types.get(name))
+        if name in types:
+            _check_readable(column, values)
+        if name in keep and not column.used:
+            return replace(column, used=True, reason=f"kept by you; {column.reason}", note="")
+        if name in aside and name not in keep:
+            return replace(column, used=False, reason=aside[name], note="")
+        return column
+
+    columns = tuple(per_column(judge, [name for name in cells if name != label or name in dropped], len(table)))
     rate = float(np.average(outcome[labelled], weights=target.weights(table.loc[labelled])))
-    return Plan(target, tuple(columns), int(labelled.sum()), int((~labelled).sum()), rate, bool(setup.group))
+    return Plan(target, columns, int(labelled.sum()), int((~labelled).sum()), rate, bool(setup.group))
 
 
 def _check_readable(column: Column, cells: "pd.Series[Any]") -> None:

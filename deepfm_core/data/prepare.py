@@ -8,11 +8,13 @@ import pandas as pd
 from deepfm_core.data.cells import interpret
 from deepfm_core.data.fields import Field
 from deepfm_core.data.fitting import fit_fields
+from deepfm_core.data.inference import Column
 from deepfm_core.data.keys import Floats, Ints
 from deepfm_core.data.plan import Plan
 from deepfm_core.data.schema import Rows, Schema, match_names, pick
 from deepfm_core.data.split import Hashes, Split, digest
 from deepfm_core.data.target import Target
+from deepfm_core.data.threads import per_column
 from deepfm_core.errors import InputError, listing
 from deepfm_core.settings import KINDS, Settings, Setup
 
@@ -120,13 +122,13 @@ def _check_apart(train: Hashes, test: Hashes) -> None:
 
 
 def _fit_schema(table: pd.DataFrame, seen: Ints, outcome: Floats, plan: Plan, settings: Settings) -> Schema:
-    columns = plan.used
-    cells = pick(table, [column.name for column in columns])
-    fields: list[Field] = []
-    for column in columns:
+    cells = pick(table, [column.name for column in plan.used])
+
+    def fit(column: Column) -> list[Field]:
         values = cells[column.name] if len(seen) == len(table) else cells[column.name].iloc[seen]
-        fields += fit_fields(
+        return fit_fields(
             column.name, values, column.type,
             separator=column.separator, bins=settings.bins, min_count=settings.min_count, outcome=outcome[seen],
         )  # fmt: skip
-    return Schema(tuple(fields))
+
+    return Schema(tuple(field for fields in per_column(fit, plan.used, len(seen)) for field in fields))

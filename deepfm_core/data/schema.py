@@ -1,18 +1,17 @@
 """The fields of a model, and tables encoded for them."""
 
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from deepfm_core.data.fields import FIRST, MISSING, OTHER, Field, Slots
 from deepfm_core.data.keys import Floats, Ints
 from deepfm_core.data.source import fold
+from deepfm_core.data.threads import per_column
 from deepfm_core.errors import InputError, listing
 
 
@@ -65,10 +64,8 @@ class Schema:
 
     def encode(self, table: pd.DataFrame) -> Rows:
         cells = pick(table, self.columns)
-        # Arrow and NumPy do the work without the interpreter's lock. More threads would hold more memory.
-        with ThreadPoolExecutor(min(pa.cpu_count(), 4)) as pool:
-            each = pool.map if len(table) >= 20_000 else map
-            return self.join(each(lambda field: field.encode(cells[field.column]), self.fields), len(table))
+        slots = per_column(lambda field: field.encode(cells[field.column]), self.fields, len(table))
+        return self.join(slots, len(table))
 
     def join(self, slots: Iterable[Slots], rows: int) -> Rows:
         """Rows from each field's slots. They are taken one at a time, to keep memory low."""

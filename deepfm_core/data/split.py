@@ -12,6 +12,7 @@ from deepfm_core.data.cells import interpret, parse_numbers
 from deepfm_core.data.fields import date_part
 from deepfm_core.data.keys import Bools, Floats, Ints, keyed, split_tags
 from deepfm_core.data.schema import pick
+from deepfm_core.data.threads import per_column
 from deepfm_core.errors import InputError
 
 Hashes = NDArray[np.uint64]
@@ -36,8 +37,8 @@ class Split:
         """A number per row that depends only on what it holds. Equal rows get equal numbers."""
         cells = pick(table, [name for name, _, _ in self.columns])
         hashes = _mix(outcome.astype(np.uint64))
-        for name, kind, separator in self.columns:
-            hashes = _mix(hashes + _hash_cells(cells[name], kind, separator))
+        for column in per_column(lambda one: _hash_cells(cells[one[0]], *one[1:]), self.columns, len(table)):
+            hashes = _mix(hashes + column)
         return hashes
 
     def has_copies(self, table: pd.DataFrame, outcome: Floats, hashes: Hashes) -> bool:
@@ -71,7 +72,7 @@ class Split:
                 place = place[first][first.cumsum() - 1]
         held = place > 1 - self.holdout
         kept = len(order) - held.sum()
-        share = 0.2 if kept < SMALL else min(0.1, MOST_VALIDATION / kept)  # Decides when to stop.
+        share = 0.2 if kept < SMALL else min(0.1, 40 / kept**0.5, MOST_VALIDATION / kept)  # Decides when to stop.
         valid = ~held & (place > (1 - self.holdout) * (1 - share))
         if self.holdout and not held.any() and (name := self.time or self.group):
             raise InputError(f'"{name}" has too few different values to split by. Choose another column.')
