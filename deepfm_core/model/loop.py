@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from deepfm_core.data.keys import Floats, Ints
 from deepfm_core.data.prepare import Prepared
@@ -40,7 +39,6 @@ class Progress:
 
 class _Best(NamedTuple):
     epoch: float
-    weights: list[Tensor]
     logits: Floats  # Of the validation rows, before calibration.
     factor: float
 
@@ -113,7 +111,8 @@ class _Run:
                 least, least_pulls = loss, pulls
             # The lowest point of a noisy curve tends to come too early, so a later one within the noise wins.
             if loss <= least + 0.5 * np.sqrt(((pulls - least_pulls) ** 2).sum()):
-                best = _Best(epoch, self.learner.checkpoint(), logits, factor)
+                best = _Best(epoch, logits, factor)
+                self.learner.remember()
             self.expected = min(most, max(stop, 10 - epoch) + (stop if self.rows < SMALL else LAST_PASSES))
             if epoch >= stop:
                 break
@@ -127,8 +126,8 @@ class _Run:
             # A few more passes would not give the new rows their due, and starting again is cheap.
             self.learner, passes = self._begin(everything), best.epoch * len(data.train) / self.rows
         else:
-            self.learner.restore(best.weights)
-            self.learner.use(everything)
+            self.learner.go_back()
+            self.learner.use(data.valid)
             # Nothing checks this stage, so it is short where the search showed that going on does harm.
             last, lowest = self.history[-1], min(self.history, key=lambda check: check.valid_loss)
             harm = (last.valid_loss / lowest.valid_loss - 1) / max(last.epoch - lowest.epoch, 1)
@@ -140,22 +139,22 @@ class _Run:
             chosen = np.append(data.valid, self.rng.permutation(data.train))[: total - start]
             self._train(self.rng.permutation(chosen))
         network = self.learner.averaged()
-        if not all(parameter.isfinite().all() for parameter in network.parameters()):
+        if not all(parameter.sum().isfinite() for parameter in network.parameters()):
             raise self._diverged()
         return network
 
     def _begin(self, positions: Ints) -> Learner:
-        learner = Learner(self.blank, self.data, self.settings, self.rng)
+        learner = Learner(self.blank, self.data, self.settings, self.batch, self.rng)
         self._tick()
         learner.use(positions)
         return learner
 
     def _train(self, positions: Ints) -> float:
         losses = []
-        for batch in np.array_split(positions, max(round(len(positions) / self.batch), 1)):
+        for batch in self.learner.deal(positions, self.batch):
             self._tick()
             losses.append(self.learner.step(batch))
-            self.done += len(batch)
+            self.done += len(batch.positions)
             if not math.isfinite(losses[-1]):
                 raise self._diverged()
         # Guessing the base rate never loses more than 0.7.
@@ -165,7 +164,7 @@ class _Run:
 
     def _validate(self) -> Floats:
         model, pieces = Model(self.learner.averaged()), []
-        for piece in np.array_split(self.data.valid, len(self.data.valid) // 16_384 + 1):
+        for piece in np.array_split(self.data.valid, len(self.data.valid) // 32_768 + 1):
             self._tick()
             pieces.append(model.logits(self.data.rows[piece]))
         if not np.isfinite(logits := np.concatenate(pieces)).all():

@@ -17,6 +17,7 @@ from deepfm_core.data.target import Target, fit_target
 from deepfm_core.errors import NO_SKILL, DataWarning, InputError
 from deepfm_core.metrics import sigmoid
 from deepfm_core.model.network import Network
+from deepfm_core.model.tabulated import tabulate
 from deepfm_core.settings import Settings, Setup
 
 TERMS = ("bias", "linear", "pairwise", "deep")
@@ -167,8 +168,10 @@ class Model:
         network, terms = self.network, np.empty((len(rows), len(TERMS)))
         # Pieces that fit the processor's cache are scored fastest.
         step = int(np.clip(2**19 // (rows.index.shape[1] * max(network.embedding.shape[1], 1)), 256, 4096))
+        tabulated = tabulate(network, min(len(rows), 2**13), step)  # Longer tables would not stay in the cache.
         for start in range(0, len(rows), step):
-            piece = network.terms(network.embed(rows[start : start + step]))
+            embedded = network.embed(rows[start : start + step])
+            piece = network.terms(embedded, first_sums=tabulated.sums(embedded) if tabulated else None)
             terms[start : start + step] = torch.stack(piece, 1).cpu().numpy()
         return terms
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from deepfm_core.data.schema import Rows, Schema
+from deepfm_core.model.grouping import sum_rows, take_rows
 
 ACTIVATE: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
@@ -61,6 +62,8 @@ class Terms(NamedTuple):
 class Noise(Protocol):
     """What only training does to a forward pass. The network itself has no modes, so threads can share it."""
 
+    drops_fm: bool
+
     def fm(self, parts: Tensor) -> Tensor: ...
     def before_activation(self, layer: int, x: Tensor) -> Tensor: ...
     def after_activation(self, x: Tensor) -> Tensor: ...
@@ -101,29 +104,26 @@ class Network(nn.Module):
     def embed(self, rows: Rows) -> Embedded:
         device = self.bias.device
         value = None if rows.value is None else torch.as_tensor(rows.value, device=device)
-        return self.look_up(torch.as_tensor(rows.index, device=device), value, rows.widths)
-
-    def look_up(self, index: Tensor, value: Tensor | None, widths: tuple[int, ...]) -> Embedded:
-        return self.weigh(self.pool(index, value, widths))
+        return self.weigh(self.pool(torch.as_tensor(rows.index, device=device), value, rows.widths))
 
     def pool(self, index: Tensor, value: Tensor | None, widths: tuple[int, ...]) -> Embedded:
         """From slots to one weight and one vector per field, as the tables hold them."""
         flat, shape = index.reshape(-1), (len(index), len(widths))
         if value is None:
-            weights, vectors = self.weight.index_select(0, flat), self.embedding.index_select(0, flat)
-            return Embedded(weights.view(shape), vectors.view(*shape, self.embedding.shape[1]), index)
+            vectors = take_rows(self.embedding, flat).view(*shape, self.embedding.shape[1])
+            return Embedded(self.weight.take(index.long()), vectors, index)
         first = index.new_tensor([0, *itertools.accumulate(widths[:-1])])
         starts = (torch.arange(len(index), device=index.device)[:, None] * index.shape[1] + first).view(-1)
 
-        def total(table: Tensor, factors: Tensor) -> Tensor:
-            return sum_rows(table, flat, starts, factors.reshape(-1)).view(*shape, table.shape[1])
+        def total(table: Tensor) -> Tensor:
+            return sum_rows(table, flat, starts, value.reshape(-1)).view(*shape, table.shape[1])
 
-        weights = total(self.weight[:, None], value)[..., 0]
+        weights = total(self.weight[:, None])[..., 0]
         powers = [field.mean_vectors - field.mean_weights for field in self.schema.fields]
         if any(powers):  # Slot values pool the vectors; these fields pool their weights otherwise.
             tags = torch.stack([part.count_nonzero(1) for part in value.split(list(widths), 1)], 1)
             weights = weights * tags.clamp(min=1).float() ** weights.new_tensor(powers)
-        return Embedded(weights, total(self.embedding, value), index.index_select(1, first))
+        return Embedded(weights, total(self.embedding), index.index_select(1, first))
 
     def weigh(self, pooled: Embedded) -> Embedded:
         """Turn each field's pooled weight into its first-order term."""
@@ -132,26 +132,30 @@ class Network(nn.Module):
             weights = weights * weights.new_zeros(m).index_fill(0, self.in_linear, 1)
         return pooled._replace(weights=weights if self.field_scale is None else weights * self.field_scale)
 
-    def terms(self, embedded: Embedded, noise: Noise | None = None, *, deep: bool = True) -> Terms:
+    def terms(self, embedded: Embedded, noise: Noise | None = None, first_sums: Tensor | None = None) -> Terms:
+        """`first_sums` are those of the DNN's first layer, if the caller has them already. They are used up."""
         weights, vectors, ids = embedded
         linear = (noise.fm(weights) if noise else weights).sum(1)
         pairwise = y_deep = torch.zeros_like(linear)
         if self.architecture.pairs:
-            parts = self._pair_parts(vectors)
+            parts = self._pair_parts(vectors, apart=bool(noise and noise.drops_fm))
             pairwise = (noise.fm(parts) if noise else parts).sum(1)
         if self.architecture.crosses:
             a, b = self.cross_fields.T
             pairwise = pairwise + self.crossed(ids[:, a], ids[:, b]).sum(1)
-        if self.architecture.hidden and deep:
-            inputs = _among(self.mean_vectors(vectors), self.in_deep).flatten(1)
-            y_deep = self.deep_from(F.linear(inputs, self.layer_weights[0], self.layer_biases[0]), noise)
+        if self.architecture.hidden:
+            if first_sums is None:
+                inputs = _among(self.mean_vectors(vectors), self.in_deep).flatten(1)
+                first_sums = F.linear(inputs, self.layer_weights[0], self.layer_biases[0])
+            y_deep = self.deep_from(first_sums, noise)
         return Terms(self.bias.expand_as(linear), linear, pairwise, y_deep)
 
-    def _pair_parts(self, vectors: Tensor) -> Tensor:
-        """Parts that sum to the pair term: one per dimension for the plain FM, else one per field."""
+    def _pair_parts(self, vectors: Tensor, *, apart: bool) -> Tensor:
+        """Parts that sum to the pair term: one per field, or for the plain FM, if `apart`, one per dimension."""
         if self.architecture.pairs != "dot":
             return self.products(vectors, vectors).sum(2) / 2
-        parts: Tensor = AllPairs.apply(_among(vectors, self.in_pairs))  # type: ignore[no-untyped-call]
+        apart = apart or self.dimension_scale is not None
+        parts: Tensor = AllPairs.apply(_among(vectors, self.in_pairs), apart)  # type: ignore[no-untyped-call]
         return parts if self.dimension_scale is None else parts * self.dimension_scale
 
     def mean_vectors(self, vectors: Tensor) -> Tensor:
@@ -206,36 +210,33 @@ class Network(nn.Module):
 
     def deep_from(self, x: Tensor, noise: Noise | None = None) -> Tensor:
         """The DNN's output [...], from its first layer's sums [..., h], which it may overwrite."""
-        activate = torch.relu_ if self.architecture.activation == "relu" else ACTIVATE[self.architecture.activation]
+        name = self.architecture.activation
         for layer in range(1, len(self.layer_weights)):
-            x = activate(noise.before_activation(layer - 1, x) if noise else x)
+            x = noise.before_activation(layer - 1, x) if noise else x
+            x = ACTIVATE[name](x) if name != "relu" or (x.requires_grad and x.is_leaf) else x.relu_()
             x = F.linear(noise.after_activation(x) if noise else x, self.layer_weights[layer], self.layer_biases[layer])
         return x.squeeze(-1)
 
 
 class AllPairs(torch.autograd.Function):
-    """[n, m, k] to [n, k]: the products of every pair of fields, summed in O(k·m).
+    """The products of every pair of fields, summed in O(k·m): [n, m, k] to [n, 1], or if `apart` to [n, k].
 
     The gradient is written out because autograd's own takes five passes over the vectors, and this takes one.
     """
 
     @staticmethod
-    def forward(ctx: Any, e: Tensor) -> Tensor:
+    def forward(ctx: Any, e: Tensor, apart: bool) -> Tensor:
         total = e.sum(1)
         ctx.save_for_backward(e, total)
-        return (total * total - (e * e).sum(1)) / 2
+        if apart:
+            return (total * total - (e * e).sum(1)) / 2
+        squares: Tensor = torch.linalg.vector_norm(e.flatten(1), dim=1, keepdim=True).square()  # Makes no copy of e.
+        return ((total * total).sum(1, keepdim=True) - squares) / 2
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         e, total = ctx.saved_tensors
-        return torch.addcmul((gradient * total)[:, None], gradient[:, None], e, value=-1)
-
-
-def sum_rows(table: Tensor, rows: Tensor, starts: Tensor, factors: Tensor | None) -> Tensor:
-    """A sum for each run of `rows` that begins at one of `starts`: those rows of the table, times `factors`."""
-    if not table.shape[1]:
-        return table.new_zeros(len(starts), 0)
-    return F.embedding_bag(rows, table, starts.to(rows.dtype), mode="sum", per_sample_weights=factors)
+        return torch.addcmul((gradient * total)[:, None], gradient[:, None], e, value=-1), None
 
 
 def _among(vectors: Tensor, positions: Tensor) -> Tensor:

@@ -11,33 +11,40 @@ from deepfm_core.settings import Settings
 class TrainingNoise(nn.Module):
     def __init__(self, network: Network, settings: Settings, rng: np.random.Generator) -> None:
         super().__init__()
-        self.settings, self.rng = settings, rng
+        self.settings, self.rng, self.drops_fm = settings, rng, settings.fm_dropout > 0
         widths = network.architecture.hidden if settings.batch_norm else ()
         self.norms = nn.ModuleList(nn.BatchNorm1d(width) for width in widths)
         self._masks: dict[float, Tensor] = {}
 
     def fm(self, parts: Tensor) -> Tensor:
-        return self._drop(parts, self.settings.fm_dropout)
+        share = self.settings.fm_dropout
+        return parts * (self._mask(parts, share) / (1 - share)) if share else parts
 
     def before_activation(self, layer: int, x: Tensor) -> Tensor:
         # One row has no spread to normalise by, and is used as it would be when scored.
         return self.norms[layer].train(len(x) > 1)(x) if self.norms else x
 
     def after_activation(self, x: Tensor) -> Tensor:
-        return self._drop(x, self.settings.dropout)
-
-    def _drop(self, x: Tensor, share: float) -> Tensor:
-        if not share:
+        """The units that are kept are not scaled up: `fold_into` scales the next layer down instead."""
+        if not (share := self.settings.dropout):
             return x
+        if self.settings.activation != "relu":
+            return x * self._mask(x, share)
+        x.data.mul_(self._mask(x, share))  # ReLU's gradient is read off its output, so it follows at no cost.
+        return x
+
+    def _mask(self, x: Tensor, share: float) -> Tensor:
         # Drawing a mask costs as much as the layer itself, so each is a random stretch of one long mask.
         size = x.numel()
         if len(self._masks.get(share, ())) < size + 2**16:
             keep = self.rng.random(2 * size + 2**16, np.float32) >= share
-            self._masks[share] = torch.as_tensor(keep / np.float32(1 - share), device=x.device)
+            self._masks[share] = torch.as_tensor(keep.astype(np.float32), device=x.device)
         start = self.rng.integers(len(self._masks[share]) - size)
-        return x * self._masks[share][start : start + size].view(x.shape)
+        return self._masks[share][start : start + size].view(x.shape)
 
     def fold_into(self, network: Network) -> None:
+        for weight in list(network.layer_weights)[1:]:
+            weight.data.mul_(1 - self.settings.dropout)
         for norm, weight, bias in zip(self.norms, network.layer_weights, network.layer_biases, strict=False):
             assert isinstance(norm, nn.BatchNorm1d)
             assert norm.running_mean is not None

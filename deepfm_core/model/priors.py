@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deepfm_core.data.fields import FIRST, MISSING, OTHER
+from deepfm_core.data.fields import FIRST, MISSING, OTHER, Field
 from deepfm_core.data.keys import Floats, Ints
 from deepfm_core.model.network import Network
 from deepfm_core.settings import Settings
@@ -30,40 +30,46 @@ class Priors:
         self.number = np.array([bool(field.points) for field in fields])[self.field]
         self.range = self.number & (row >= offsets[self.field] + FIRST)
         self.decay = network.embedding.new_full((len(fields), network.embedding.shape[1]), settings.embedding_penalty)
+        self.counts = np.zeros(len(self.field), np.int64)
+        self.averaging = [self.put(_averaging(field)) for field in fields]
 
     def count(self, index: Ints, positions: Ints) -> None:
-        """Count the values of the rows that will be trained on."""
-        self.counts = np.zeros(len(self.field), np.int64)
-        for piece in np.array_split(positions, len(positions) * index.shape[1] // 2**22 + 1):
+        """Count the values of more rows that will be trained on."""
+        for piece in np.array_split(np.sort(positions), len(positions) * index.shape[1] // 2**22 + 1):
             self.counts += np.bincount(index.take(piece, 0).reshape(-1), minlength=len(self.field))
         chance = np.where(self.number, 0, 1 / (1 + self.counts))
         self.chance, hidden = (chance * (2**16 - 1)).astype(np.uint16), self.counts * chance
         expected = self.counts - hidden + np.bincount(self.other, hidden, len(hidden))
         self.share = (1 / np.maximum(expected, 0.5)).astype(np.float32)  # Of a row's penalty, per occurrence.
+        absent = np.flatnonzero((self.counts == 0) & ~self.number)
+        self.absent = absent[absent >= self.other[absent] + FIRST]  # Only validation rows hold these.
         trained = np.flatnonzero(self.counts)
         by_field = np.split(trained, np.searchsorted(trained, self.schema.offsets[1:-1]))
         self.sample = np.concatenate([rows[:: len(rows) // SAMPLE + 1] for rows in by_field])
 
-    def hide(self, ids: Ints, rng: np.random.Generator) -> None:
-        """Replace values by "other", the rarer the likelier, so that it learns what an unseen value does."""
-        draws = rng.bit_generator.random_raw(len(ids) // 4 + 1).view(np.uint16)[: len(ids)]  # The cheapest there are.
-        chosen = np.flatnonzero(draws < self.chance.take(ids))
-        ids[chosen] = self.other[ids[chosen]]
+    def hide(self, ids: Ints, draws: Ints) -> None:
+        """Replace values by "other", the rarer the likelier, so that it learns what an unseen value does.
 
-    def smooth(self, tables: list[tuple[Tensor, Tensor]], rows: Ints, share: Floats) -> None:
-        """Pull ranges of numbers towards their neighbours. Each table comes with the step sizes of `rows`."""
+        `draws` are random 16-bit numbers, the cheapest there are.
+        """
+        chosen = np.flatnonzero(draws[: len(ids)] < self.chance.take(ids))
+        ids[chosen] = self.other.take(ids.take(chosen))
+
+    def ranges(self, rows: Ints) -> tuple[Tensor, Tensor]:
+        """Which of `rows` are ranges of numbers; and those rows, then the ones below, then the ones above."""
         places = np.flatnonzero(self.range.take(rows))
-        if not len(places):
-            return
         rows = rows[places]
         after = np.minimum(rows + 1, len(self.range) - 1)
         # A range at either end stands in for the neighbour that it lacks.
-        three = self.put(np.concatenate([rows, rows - self.range[rows - 1], np.where(self.range[after], after, rows)]))
-        strength, where = self.put(2 * self.settings.smoothing * share[places, None]), self.put(places)
-        for table, size in tables:
+        three = np.concatenate([rows, rows - self.range[rows - 1], np.where(self.range[after], after, rows)])
+        return self.put(places), self.put(three)
+
+    def smooth(self, table: Tensor, size: Tensor, share: Tensor, places: Tensor, three: Tensor) -> None:
+        """Pull `ranges` towards their neighbours. `size` and `share` are those of a step's rows."""
+        if len(places):
             own, below, above = table.index_select(0, three).chunk(3)
-            pull = size.index_select(0, where) * strength
-            table.index_copy_(0, three[: len(rows)], own.lerp(below.lerp(above, 0.5), pull / (1 + pull)))
+            pull = size.index_select(0, places) * share.index_select(0, places) * (2 * self.settings.smoothing)
+            table.index_copy_(0, three[: len(places)], own.lerp(below.lerp(above, 0.5), pull / (1 + pull)))
 
     def adapt(self, embedding: Tensor, information: Tensor) -> None:
         """Learn the penalty of each field and dimension from the spread of its values: a step of empirical Bayes.
@@ -81,17 +87,18 @@ class Priors:
     def fill_untrained(self, network: Network) -> None:
         """Make "other" and "missing" the field's average value, as far as training has not taught them."""
         tables = (network.weight.data, network.embedding.data)
-        for start, field in zip(self.schema.offsets, self.schema.fields, strict=False):
-            slots = field.slots_of(np.arange(len(field.counts)))
-            share = field.shares * (1 if slots.value is None else slots.value[:, 0])
-            per_row = self.put(np.bincount(slots.row[:, 0], share, field.size).astype(np.float32))
+        for start, field, per_row in zip(self.schema.offsets, self.schema.fields, self.averaging, strict=False):
             taught = field.counts[OTHER] + (0 if field.points else len(field.values))
             for table in tables:
                 mean = per_row @ table[start : start + field.size]
                 table[start + OTHER].lerp_(mean, 50 / (50 + taught))
                 table[start + MISSING].lerp_(mean, 1 / (1 + field.counts[MISSING]))
-        # Values that only validation rows hold are, so far, unseen.
-        absent = np.flatnonzero((self.counts == 0) & ~self.number)
-        absent = absent[absent >= self.other[absent] + FIRST]
         for table in tables:
-            table[self.put(absent)] = table[self.put(self.other[absent]).long()]
+            table[self.put(self.absent)] = table[self.put(self.other[self.absent])]
+
+
+def _averaging(field: Field) -> Floats:
+    """What to multiply each of a field's rows by, for their sum to be its average value."""
+    slots = field.slots_of(np.arange(len(field.counts)))
+    share = field.shares * (1 if slots.value is None else slots.value[:, 0])
+    return np.bincount(slots.row[:, 0], share, field.size).astype(np.float32)
