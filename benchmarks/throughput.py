@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import time
 from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from typing import Any
@@ -10,34 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from peers import PEERS, Columns, Peer
-from workloads import categories, seconds
+from workloads import ROWS, SCORED, SHAPES, categories, our_rates, seconds
 
 import deepfm_core as dfm
 
-ROWS, SCORED = 300_000, 100_000
-SHAPES: dict[str, tuple[list[int], dict[str, Any], int]] = {
-    # Values per field, the network, and the rows of a peer's epoch: its rate does not depend on them.
-    "small": ([2000, 2000, 1000, 200, 100, 50, 24, 12, 7, 7], {"hidden": (128, 64), "batch_size": 1024}, 102_400),
-    "large": (
-        [100_000] * 9 + [10_000] * 9 + [1000] * 9 + [100] * 12,
-        {"hidden": (256, 128), "batch_size": 2048},
-        40_960,
-    ),
-}
 US = "DeepFM Explorer"
-
-
-def ours(table: pd.DataFrame, options: dict[str, Any]) -> dict[str, float]:
-    """`train` runs from the first step to the finished model, validation included; `whole` is the entire call."""
-    reports, started = [], time.perf_counter()
-    model = dfm.train(
-        table, "y", holdout=0, epochs=3, **options,
-        progress=lambda state: reports.append((time.perf_counter(), state.epoch * len(table))),
-    )  # fmt: skip
-    (first, before), (last, rows) = reports[0], reports[-1]
-    rates = {"train": (rows - before) / (last - first), "whole": rows / (time.perf_counter() - started)}
-    model.score(table.head(100))
-    return rates | {"score": SCORED / seconds(partial(model.score, table.head(SCORED)))}
 
 
 def theirs(peer: Peer, table: pd.DataFrame, vocabularies: dict[str, Any], rows: int) -> dict[str, float]:
@@ -66,7 +42,7 @@ def main() -> None:
     peers = {name: build(counted, dfm.Settings(**options)) for name, build in PEERS.items()}
     runs = []
     for _ in range(args.repeats):  # In turns, so that a busy moment falls on all alike.
-        runs.append({"library": US} | ours(table, options))
+        runs.append({"library": US} | our_rates(table, options))
         runs += [{"library": name} | theirs(peer, table, vocabularies, rows) for name, peer in peers.items()]
     rates = pd.DataFrame(runs).groupby("library", sort=False).median() / 1000
     print(f"{len(sizes)} fields, {sum(counted.values()):,} values: thousands of rows a second\n{rates.round()}")

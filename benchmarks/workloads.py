@@ -1,11 +1,26 @@
-"""Made-up tables of a given size, and a stopwatch."""
+"""Made-up tables of a given size, and stopwatches."""
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+
+import deepfm_core as dfm
+
+ROWS, SCORED = 300_000, 100_000
+SHAPES: dict[str, tuple[list[int], dict[str, Any], int]] = {
+    # Values per field, the network, and the rows of a peer's epoch: its rate does not depend on them.
+    "small": ([2000, 2000, 1000, 200, 100, 50, 24, 12, 7, 7], {"hidden": (128, 64), "batch_size": 1024}, 102_400),
+    "large": (
+        [100_000] * 9 + [10_000] * 9 + [1000] * 9 + [100] * 12,
+        {"hidden": (256, 128), "batch_size": 2048},
+        40_960,
+    ),
+}
 
 
 def categories(rows: int, sizes: Sequence[int], seed: int = 0) -> pd.DataFrame:
@@ -25,3 +40,16 @@ def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def our_rates(table: pd.DataFrame, options: dict[str, Any]) -> dict[str, float]:
+    """`train` runs from the first step to the finished model, validation included; `whole` is the entire call."""
+    reports, started = [], time.perf_counter()
+    model = dfm.train(
+        table, "y", holdout=0, epochs=3, **options,
+        progress=lambda state: reports.append((time.perf_counter(), state.epoch * len(table))),
+    )  # fmt: skip
+    (first, before), (last, rows) = reports[0], reports[-1]
+    rates = {"train": (rows - before) / (last - first), "whole": rows / (time.perf_counter() - started)}
+    model.score(table.head(100))
+    return rates | {"score": SCORED / seconds(partial(model.score, table.head(SCORED)))}

@@ -8,6 +8,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.datasets import make_classification
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 import deepfm_core as dfm
@@ -15,7 +17,7 @@ from deepfm_core.data.fitting import fit_ranges
 from deepfm_core.data.plan import make_plan
 from deepfm_core.data.prepare import prepare
 from deepfm_core.model import batches as dealing
-from deepfm_core.model import calibration, loop, tabulated
+from deepfm_core.model import calibration, context, loop, tabulated
 from deepfm_core.model.grouping import runs
 from deepfm_core.model.learner import Learner
 from deepfm_core.model.network import AllPairs, Architecture, Network
@@ -196,6 +198,56 @@ def test_a_batch_of_one_row_trains():
     assert losses[-1] < losses[0]
 
 
+@pytest.mark.parametrize("columns", [32, 40, 120])
+def test_many_columns_that_say_the_same_thing_train(columns):
+    x, y = make_classification(4000, columns, n_informative=3, n_redundant=columns - 5, flip_y=0.1, random_state=0)
+    table, x = pd.DataFrame(x > 0.3).add_prefix("q").assign(y=y), x > 0.3
+    chances = dfm.train(table.head(2000), "y", holdout=0, epochs=20).score(table.tail(2000))["probability"]
+    reference = LogisticRegression(C=0.1).fit(x[:2000], y[:2000]).predict_proba(x[2000:])
+    assert log_loss(y[2000:], chances) < log_loss(y[2000:], reference) + 0.02
+
+
+def test_a_value_with_few_rows_borrows_from_values_in_like_company(monkeypatch):
+    # Each shop sells in one of 20 towns. A buyer keeps to one town, which decides the outcome but is not a column.
+    rng = np.random.default_rng(0)
+    town = rng.integers(20, size=6000)
+    buyer, shop = (town + 20 * rng.integers(size, size=len(town)) for size in (40, 30))
+    truth = rng.normal(0, 1, 20)[town]
+    table = pd.DataFrame({"buyer": buyer, "shop": shop}).map("n{}".format).assign(y=rng.logistic(size=6000) < truth)
+
+    def error():
+        return np.std(dfm.train(table.head(4000), "y", holdout=0).score(table.tail(2000))["logit"] - truth[4000:])
+
+    borrowing = error()
+    monkeypatch.setattr(context, "MOST_ROWS", 0)
+    assert borrowing < 0.7 * error()
+
+
+def test_profiles_know_nothing_of_outcomes_or_held_out_rows():
+    data, _, _ = prepared(dfm.simulate(3000, sizes=(150, 120, 4))[0])
+    index = data.rows.index.copy()
+    index[data.held] = index[data.train[: len(data.held)]]
+    other = replace(data, outcome=1 - data.outcome, rows=replace(data.rows, index=index))
+    assert context.profiles(data).table.any()
+    np.testing.assert_array_equal(context.profiles(other).table, context.profiles(data).table)
+
+
+@pytest.mark.parametrize("kind", ["deepfm", "deep-ffm"])
+def test_what_values_borrow_has_its_gradient_and_folds_into_the_tables(kind):
+    data, plan, settings = prepared(dfm.simulate(3000, sizes=(150, 4, 120))[0], kind=kind, **QUICK)
+    network = train_prepared(data, plan, settings).network
+    aid, rows = context.Context(context.profiles(data), network), data.rows[:50]
+    mix = aid.mix.data.normal_(generator=torch.Generator().manual_seed(0))
+    before, pooled = network.embed(rows), network.embed(rows)
+    aid.add_to(pooled)
+    aid.fold_into(network)
+    torch.testing.assert_close(network.embed(rows), pooled)
+    # What is added is linear in the mix, so its product with any gradient is the mix's with its own.
+    gained = (pooled.weights - before.weights, pooled.vectors - before.vectors)
+    expected = sum(part.square().sum() for part in gained)
+    torch.testing.assert_close((aid.gradient(pooled, *gained, 0) * mix).sum(), expected, rtol=1e-4, atol=0)
+
+
 def test_rare_positives_get_their_rate():
     table = TABLE.assign(y=np.random.default_rng(0).random(len(TABLE)) < np.where(TABLE["f0"] == "v0", 0.009, 0))
     chances = dfm.train(table, "y", hidden=(16,)).score(table)["probability"]
@@ -259,7 +311,7 @@ def test_a_step_has_autograds_gradient(monkeypatch, simple, looked_up):
     expected = torch.autograd.grad(loss, [network.weight, network.embedding, *learner.dense.values()])
     network.weight.requires_grad_(False), network.embedding.requires_grad_(False)
 
-    def record(self, rows, gradient, decay, share):
+    def record(self, rows, gradient, decay, share, most):
         found.append(torch.zeros_like(self.table).index_copy(0, rows, gradient).squeeze(1))
         return torch.zeros(len(rows), 1)
 
@@ -314,7 +366,7 @@ def test_row_steps_reach_the_penalised_optimum_and_touch_no_other_row():
     table, rows, goal = torch.ones(4, 2), torch.tensor([1, 3]), torch.tensor([[2.0, -1], [0.5, 3]])
     optimiser = RowAdagrad(table, 0.05)
     for _ in range(300):
-        optimiser.step(rows, table[rows] - goal, torch.full((2, 2), 6.0), torch.full((2, 1), 0.5))
+        optimiser.step(rows, table[rows] - goal, torch.full((2, 2), 6.0), torch.full((2, 1), 0.5), 1e9)
     torch.testing.assert_close(table[rows], goal / 4, atol=1e-3, rtol=0)
     assert (table[[0, 2]] == 1).all()
 

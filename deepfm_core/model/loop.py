@@ -16,6 +16,7 @@ from deepfm_core.data.split import SMALL
 from deepfm_core.errors import Cancelled, InputError
 from deepfm_core.metrics import auc, log_loss_influence, log_odds
 from deepfm_core.model.calibration import best_factor, cross_calibrated, stretch
+from deepfm_core.model.context import profiles
 from deepfm_core.model.learner import Learner
 from deepfm_core.model.model import Check, Model
 from deepfm_core.model.network import Network
@@ -23,6 +24,7 @@ from deepfm_core.settings import Settings
 
 PATIENCE = 50  # Passes without progress that end the search, times the root of the steps in a pass.
 PROGRESS = 2e-4  # The least fall in validation loss that counts.
+EARLY = 8  # Passes in which the loss can turn fast, and so is checked half way as well.
 PAUSE = 0.3  # Seconds between reports.
 LAST_PASSES = 4  # At most, where the last stage carries on from the best check.
 
@@ -85,6 +87,7 @@ class _Run:
         self.batch = settings.batch_size or min(int(np.clip(2 ** round(math.log2(n / 64)), 256, 2048)), n // 8 + 2)
         self.centre = float(log_odds(np.average(data.outcome[data.train], weights=data.weight[data.train])))
         blank.requires_grad_(False).bias.fill_(self.centre)
+        self.profiles = profiles(data) if blank.embedding.numel() else None
         self.learner = self._begin(data.train)
 
     @property
@@ -92,7 +95,7 @@ class _Run:
         return self.done / self.rows
 
     def search(self) -> _Best:
-        """Train without the validation rows, checking on them twice a pass, until they stop improving."""
+        """Train without the validation rows, checking on them as it goes, until they stop improving."""
         data, most = self.data, self.settings.epochs
         outcome, weight = data.outcome[data.valid], data.weight[data.valid]
         patience = max(2, PATIENCE * math.sqrt(self.batch / len(data.train)))
@@ -101,6 +104,8 @@ class _Run:
             if half % 2 == 0:
                 halves = np.array_split(self.rng.permutation(data.train), 2)
             epoch, train_loss = (half + 1) / 2, self._train(halves[half % 2])
+            if half % 2 == 0 and epoch > EARLY:
+                continue
             logits = self._validate()
             factor = best_factor(outcome, logits, weight, self.centre)
             loss, pulls = log_loss_influence(outcome, self.centre + factor * (logits - self.centre), weight)
@@ -112,7 +117,7 @@ class _Run:
             # The lowest point of a noisy curve tends to come too early, so a later one within the noise wins.
             if loss <= least + 0.5 * np.sqrt(((pulls - least_pulls) ** 2).sum()):
                 best = _Best(epoch, logits, factor)
-                self.learner.remember()
+                self.learner.average.remember()
             self.expected = min(most, max(stop, 10 - epoch) + (stop if self.rows < SMALL else LAST_PASSES))
             if epoch >= stop:
                 break
@@ -144,7 +149,7 @@ class _Run:
         return network
 
     def _begin(self, positions: Ints) -> Learner:
-        learner = Learner(self.blank, self.data, self.settings, self.batch, self.rng)
+        learner = Learner(self.blank, self.data, self.settings, self.batch, self.rng, self.profiles)
         self._tick()
         learner.use(positions)
         return learner

@@ -21,16 +21,18 @@ class RowAdagrad:
         self.table, self.rate, self.steps = table, rate, 0
         self.squares = table.new_full((len(table),), 4e-4)  # Of each row's gradients so far.
 
-    def step(self, rows: Tensor, gradient: Tensor, decay: Tensor, share: Tensor) -> Tensor:
+    def step(self, rows: Tensor, gradient: Tensor, decay: Tensor, share: Tensor, most: float) -> Tensor:
         """Move distinct `rows` down their gradient, then shrink them by their `share` of `decay`, which is used up.
 
-        Returns each row's step size.
+        Where the gradient promises to lower the loss by more than `most`, the step is shortened: many fields that
+        say the same thing would each correct the whole error, and together overshoot. Returns each row's step size.
         """
         self.steps += 1
         length = torch.linalg.vector_norm(gradient, dim=1)
         squares = self.squares.index_select(0, rows).addcmul_(length, length, value=1 / gradient.shape[1])
         self.squares.index_copy_(0, rows, squares)
-        size = squares.rsqrt_().mul_(self.rate * min(self.steps, WARM_UP) ** 0.5)[:, None]
+        size = squares.rsqrt_().mul_(self.rate * min(self.steps, WARM_UP) ** 0.5)
+        size = size.mul_((most / (size @ length.square())).clamp_(max=1))[:, None]
         values = take_rows(self.table, rows).addcmul_(gradient, size, value=-1)
         # Dividing cannot overshoot, however strong the decay. Numbers never get so small as to be slow.
         values.div_(decay.mul_(size * share).add_(1)).add_(1e-9)
