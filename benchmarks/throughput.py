@@ -16,7 +16,11 @@ import deepfm_core as dfm
 US = "DeepFM Explorer"
 
 
-def theirs(peer: Peer, table: pd.DataFrame, vocabularies: dict[str, Any], rows: int) -> dict[str, float]:
+def theirs(
+    peer: Peer, table: pd.DataFrame, vocabularies: dict[str, Any], rows: int, checked: float
+) -> dict[str, float]:
+    """`equal` is the rate of training if the peer scored as many validation rows as this project does."""
+
     def encode(part: pd.DataFrame) -> Columns:
         # Several times faster than the LabelEncoder of the peers' own examples.
         return {name: values.get_indexer(part[name]) for name, values in vocabularies.items()}
@@ -26,14 +30,15 @@ def theirs(peer: Peer, table: pd.DataFrame, vocabularies: dict[str, Any], rows: 
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         peer.epoch(encode(table.head(4096)), y[:4096])()  # The optimiser sets itself up.
         training = seconds(peer.epoch(x, y))
-        scoring = seconds(partial(encode, scored)) + seconds(peer.predict(encode(scored)))
-    return {"train": rows / training, "score": SCORED / scoring}
+        encoding, predicting = seconds(partial(encode, scored)), seconds(peer.predict(encode(scored)))
+    equal = 1 / (training / rows + checked * predicting / SCORED)
+    return {"train": rows / training, "equal": equal, "score": SCORED / (encoding + predicting)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shape", choices=SHAPES)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
     sizes, options, rows = SHAPES[args.shape]
     table = categories(ROWS, sizes)
@@ -42,12 +47,14 @@ def main() -> None:
     peers = {name: build(counted, dfm.Settings(**options)) for name, build in PEERS.items()}
     runs = []
     for _ in range(args.repeats):  # In turns, so that a busy moment falls on all alike.
-        runs.append({"library": US} | our_rates(table, options))
-        runs += [{"library": name} | theirs(peer, table, vocabularies, rows) for name, peer in peers.items()]
+        ours = our_rates(table, options)
+        checked = ours.pop("checked")
+        runs.append({"library": US, "equal": ours["train"]} | ours)
+        runs += [{"library": name} | theirs(peer, table, vocabularies, rows, checked) for name, peer in peers.items()]
     rates = pd.DataFrame(runs).groupby("library", sort=False).median() / 1000
-    print(f"{len(sizes)} fields, {sum(counted.values()):,} values: thousands of rows a second\n{rates.round()}")
+    print(f"{len(sizes)} fields, {sum(counted.values()):,} values: thousands of rows a second\n{rates.round(1)}")
     best = rates.drop(US).max().fillna({"whole": rates.drop(US)["train"].max()})
-    print(f"Over the fastest peer\n{(rates.loc[US] / best).round(1).to_string()}")
+    print(f"Over the fastest peer\n{(rates.loc[US] / best).round(2).to_string()}")
 
 
 if __name__ == "__main__":

@@ -43,7 +43,10 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def our_rates(table: pd.DataFrame, options: dict[str, Any]) -> dict[str, float]:
-    """`train` runs from the first step to the finished model, validation included; `whole` is the entire call."""
+    """`train` runs from the first step to the finished model, validation included; `whole` is the entire call.
+
+    `checked` is the validation rows scored for each row trained on.
+    """
     reports, started = [], time.perf_counter()
     model = dfm.train(
         table, "y", holdout=0, epochs=3, **options,
@@ -51,5 +54,6 @@ def our_rates(table: pd.DataFrame, options: dict[str, Any]) -> dict[str, float]:
     )  # fmt: skip
     (first, before), (last, rows) = reports[0], reports[-1]
     rates = {"train": (rows - before) / (last - first), "whole": rows / (time.perf_counter() - started)}
+    rates["checked"] = len(model.training.history) * model.training.validation.rows / rows
     model.score(table.head(100))
     return rates | {"score": SCORED / seconds(partial(model.score, table.head(SCORED)))}

@@ -31,8 +31,7 @@ def test_default_training_ranks_the_planted_pairs_first(seed):
     ("view", "most"),
     [
         ("centred", 0.50),
-        ("whole", 0.34),  # Guards what is reached.
-        pytest.param("whole", 0.30, marks=pytest.mark.xfail(reason="The goal, not met: see docs/benchmarks.md.")),
+        ("whole", 0.30),
     ],
 )
 def test_default_training_recovers_the_planted_tables(view, most):

@@ -13,7 +13,7 @@ from deepfm_core.data.prepare import Prepared
 from deepfm_core.model.grouping import runs
 from deepfm_core.model.priors import Priors
 
-TOGETHER = 32  # Batches made at a time, while the look-up tables are in the cache.
+TOGETHER = 48  # Batches made at a time, while the look-up tables are in the cache.
 MOST_SLOTS = 2**22
 THREADED = 2**15  # Slots in a batch, from which threads work more than they wait for each other.
 

@@ -29,12 +29,18 @@ def runs(ids: Ints, labels: Ints) -> Runs:
     ordered = keys >> bits
     starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
     keys &= 2**bits - 1
-    return Runs(ordered.take(starts).astype(np.int64), keys.astype(np.int32), starts.astype(np.int32))
+    return Runs(
+        ordered.take(starts).astype(np.int64),
+        keys.view(np.int32) if kind is np.uint32 else keys.astype(np.int32),
+        starts.astype(np.int32),
+    )
 
 
 def take_rows(table: Tensor, rows: Tensor) -> Tensor:
     """As `index_select`, which is slower on a large table because it does not fetch rows ahead."""
-    if table.shape[1] < 2 or len(table) < 2**14:
+    if table.shape[1] == 1:
+        return table[:, 0].index_select(0, rows)[:, None]
+    if len(table) < 2**14:
         return table.index_select(0, rows)
     return sum_rows(table, rows, torch.arange(len(rows), dtype=rows.dtype, device=rows.device))
 

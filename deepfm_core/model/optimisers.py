@@ -20,6 +20,7 @@ class RowAdagrad:
     def __init__(self, table: Tensor, rate: float) -> None:
         self.table, self.rate, self.steps = table, rate, 0
         self.squares = table.new_full((len(table),), 4e-4)  # Of each row's gradients so far.
+        self.tiny = table.new_tensor(1e-9)
 
     def step(self, rows: Tensor, gradient: Tensor, decay: Tensor, share: Tensor, most: float) -> Tensor:
         """Move distinct `rows` down their gradient, then shrink them by their `share` of `decay`, which is used up.
@@ -28,14 +29,16 @@ class RowAdagrad:
         say the same thing would each correct the whole error, and together overshoot. Returns each row's step size.
         """
         self.steps += 1
-        length = torch.linalg.vector_norm(gradient, dim=1)
-        squares = self.squares.index_select(0, rows).addcmul_(length, length, value=1 / gradient.shape[1])
+        width = gradient.shape[1]
+        squared = (torch.linalg.vector_norm(gradient, dim=1) if width > 1 else gradient[:, 0]).square()
+        squares = self.squares.index_select(0, rows).add_(squared, alpha=1 / width)
         self.squares.index_copy_(0, rows, squares)
         size = squares.rsqrt_().mul_(self.rate * min(self.steps, WARM_UP) ** 0.5)
-        size = size.mul_((most / (size @ length.square())).clamp_(max=1))[:, None]
+        promised = float(size @ squared)
+        size = (size * (most / promised) if promised > most else size)[:, None]
         values = take_rows(self.table, rows).addcmul_(gradient, size, value=-1)
         # Dividing cannot overshoot, however strong the decay. Numbers never get so small as to be slow.
-        values.div_(decay.mul_(size * share).add_(1)).add_(1e-9)
+        torch.addcdiv(self.tiny, values, decay.mul_(size * share).add_(1), out=values)
         self.table.index_copy_(0, rows, values)
         return size
 

@@ -29,6 +29,7 @@ class Priors:
         row = np.arange(len(self.field))
         self.number = np.array([bool(field.points) for field in fields])[self.field]
         self.range = self.number & (row >= offsets[self.field] + FIRST)
+        self.has_ranges = bool(self.range.any())
         self.decay = network.embedding.new_full((len(fields), network.embedding.shape[1]), settings.embedding_penalty)
         self.counts = np.zeros(len(self.field), np.int64)
         self.averaging = [self.put(_averaging(field)) for field in fields]
@@ -57,7 +58,7 @@ class Priors:
 
     def ranges(self, rows: Ints) -> tuple[Tensor, Tensor]:
         """Which of `rows` are ranges of numbers; and those rows, then the ones below, then the ones above."""
-        places = np.flatnonzero(self.range.take(rows))
+        places = np.flatnonzero(self.range.take(rows)) if self.has_ranges else rows[:0]
         rows = rows[places]
         after = np.minimum(rows + 1, len(self.range) - 1)
         # A range at either end stands in for the neighbour that it lacks.
