@@ -29,11 +29,7 @@ def runs(ids: Ints, labels: Ints) -> Runs:
     ordered = keys >> bits
     starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
     keys &= 2**bits - 1
-    return Runs(
-        ordered.take(starts).astype(np.int64),
-        keys.view(np.int32) if kind is np.uint32 else keys.astype(np.int32),
-        starts.astype(np.int32),
-    )
+    return Runs(ordered.take(starts).astype(np.int64), keys.astype(np.int32), starts.astype(np.int32))
 
 
 def take_rows(table: Tensor, rows: Tensor) -> Tensor:
