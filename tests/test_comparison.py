@@ -12,7 +12,7 @@ from deepfm_core.model.training import recipe
 
 
 def test_every_kind_is_judged_on_the_same_rows(tmp_path):
-    table = shop()
+    table = shop(8000)
     result = dfm.compare(table, "bought", kinds=["lr", "mf", "deepfm"], user="city", item="plan", **SMALL)
     evaluations = {kind: dfm.evaluate(model, table) for kind, model in result.models.items()}
     assert len({tuple(one.sample.source) for one in evaluations.values()}) == 1

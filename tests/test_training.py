@@ -207,13 +207,29 @@ def test_many_columns_that_say_the_same_thing_train(columns):
     assert log_loss(y[2000:], chances) < log_loss(y[2000:], reference) + 0.02
 
 
-def test_a_value_with_few_rows_borrows_from_values_in_like_company(monkeypatch):
-    # Each shop sells in one of 20 towns. A buyer keeps to one town, which decides the outcome but is not a column.
+def towns(rows=6000):
+    """Each shop sells in one of 20 towns. A buyer keeps to one town, which decides the outcome but is not a column."""
     rng = np.random.default_rng(0)
-    town = rng.integers(20, size=6000)
-    buyer, shop = (town + 20 * rng.integers(size, size=len(town)) for size in (40, 30))
+    town = rng.integers(20, size=rows)
+    buyer, shop = (town + 20 * rng.integers(size, size=rows) for size in (40, 30))
     truth = rng.normal(0, 1, 20)[town]
-    table = pd.DataFrame({"buyer": buyer, "shop": shop}).map("n{}".format).assign(y=rng.logistic(size=6000) < truth)
+    table = pd.DataFrame({"buyer": buyer, "shop": shop}).map("n{}".format)
+    return table.assign(y=rng.logistic(size=rows) < truth), truth
+
+
+def test_values_that_meet_at_random_get_no_profiles():
+    assert context.profiles(prepared(dfm.simulate(5000, sizes=(150, 120, 4))[0])[0]) is None
+
+
+@pytest.mark.parametrize("rows", [3000, 24_000])
+def test_the_mean_probability_is_the_base_rate(rows):
+    table = dfm.simulate(rows)[0].assign(w=np.arange(rows) % 5)
+    chances = dfm.train(table, "y", holdout=0, weight="w", **QUICK).score(table)["probability"]
+    assert np.average(chances - table["y"], weights=table["w"]) == pytest.approx(0, abs=0.003)
+
+
+def test_a_value_with_few_rows_borrows_from_values_in_like_company(monkeypatch):
+    table, truth = towns()
 
     def error():
         return np.std(dfm.train(table.head(4000), "y", holdout=0).score(table.tail(2000))["logit"] - truth[4000:])
@@ -224,7 +240,7 @@ def test_a_value_with_few_rows_borrows_from_values_in_like_company(monkeypatch):
 
 
 def test_profiles_know_nothing_of_outcomes_or_held_out_rows():
-    data, _, _ = prepared(dfm.simulate(3000, sizes=(150, 120, 4))[0])
+    data, _, _ = prepared(towns()[0])
     index = data.rows.index.copy()
     index[data.held] = index[data.train[: len(data.held)]]
     other = replace(data, outcome=1 - data.outcome, rows=replace(data.rows, index=index))
@@ -234,7 +250,7 @@ def test_profiles_know_nothing_of_outcomes_or_held_out_rows():
 
 @pytest.mark.parametrize("kind", ["deepfm", "deep-ffm"])
 def test_what_values_borrow_has_its_gradient_and_folds_into_the_tables(kind):
-    data, plan, settings = prepared(dfm.simulate(3000, sizes=(150, 4, 120))[0], kind=kind, **QUICK)
+    data, plan, settings = prepared(towns()[0], kind=kind, **QUICK)
     network = train_prepared(data, plan, settings).network
     aid, rows = context.Context(context.profiles(data), network), data.rows[:50]
     mix = aid.mix.data.normal_(generator=torch.Generator().manual_seed(0))

@@ -1,8 +1,9 @@
-"""Stretches or shrinks a network's logits about the base rate, so that its probabilities can be taken as read."""
+"""Stretches and shifts a network's logits, so that its probabilities can be taken as read."""
 
 import numpy as np
 
 from deepfm_core.data.keys import Floats
+from deepfm_core.metrics import sigmoid
 from deepfm_core.model.network import Network
 
 DOUBT = 3  # Pull of the factor towards 0: a few rows cannot vouch for confident scores.
@@ -28,6 +29,14 @@ def cross_calibrated(outcome: Floats, logits: Floats, weight: Floats, centre: fl
     for half in (even, ~even):
         result[~half] *= best_factor(outcome[half], logits[half], weight[half], centre)
     return result + centre
+
+
+def shift_to(rate: float, logits: Floats, weight: Floats) -> float:
+    """What to add to the logits for their probabilities to average `rate`."""
+    shift = 0.0
+    for halving in range(-2, 12):
+        shift -= float(np.sign(sigmoid(logits + shift) @ weight - rate * weight.sum())) / 2**halving
+    return shift
 
 
 def stretch(network: Network, factor: float, centre: float) -> None:

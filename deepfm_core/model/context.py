@@ -5,6 +5,7 @@ the tables afterwards, so the finished model is a plain one.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ FEWEST_VALUES = 100
 MOST_ROWS = 100_000  # From here on, values have more rows of their own, and the profiles' cost begins to show.
 RANK = 64  # Numbers that sum up the company.
 SPREAD, COUNT = 2.0, 0.5  # The size of the two parts of a profile: company, and log count.
-PENALTY = 60
+PENALTY = 100
 
 
 @dataclass(frozen=True)
@@ -31,31 +32,40 @@ class Profiles:
 def profiles(data: Prepared) -> Profiles | None:
     """For each value of the large categories: how common it is, and which values of other fields it meets."""
     schema, seen = data.schema, np.append(data.train, data.valid)
-    fields = [i for i, one in enumerate(schema.fields) if one.type == "category" and len(one.values) >= FEWEST_VALUES]
-    if not fields or len(seen) >= MOST_ROWS:
+    large = [i for i, one in enumerate(schema.fields) if one.type == "category" and len(one.values) >= FEWEST_VALUES]
+    if not large or len(seen) >= MOST_ROWS or len(schema.fields) < 2:
         return None
     from scipy import sparse
-    from sklearn.preprocessing import normalize
-    from sklearn.utils.extmath import randomized_svd
 
     rows = data.rows[seen]
     (n, slots), size = rows.index.shape, int(schema.offsets[-1])
     held = np.ones(n * slots, np.float32) if rows.value is None else (rows.value.reshape(-1) != 0).astype(np.float32)
     holds = sparse.csr_array((held, rows.index.reshape(-1), np.arange(n + 1) * slots), (n, size)).tocsc()
-    table = np.zeros((size, 1 + RANK), np.float32)
-    for field in fields:
+    fields, table = [], np.zeros((size, 1 + RANK), np.float32)
+    shuffled = np.random.default_rng(0).permutation(n)
+    for field in large:
         own = slice(schema.offsets[field] + FIRST, schema.offsets[field + 1])
-        others = np.r_[: schema.offsets[field], own.stop : size]
-        counts = np.log(schema.fields[field].support[FIRST:])
-        table[own, 0] = COUNT * (counts - counts.mean()) / max(counts.std(), 0.5)
-        if len(others):
-            meetings = (holds[:, own].T @ holds[:, others]).sqrt()
-            # Meeting a value that everyone meets says little.
-            meetings = meetings * np.log1p(len(counts) / (1 + (meetings > 0).sum(0))).astype(np.float32)
-            left, lengths, _ = randomized_svd(normalize(meetings), RANK, n_iter=2, random_state=0)
-            places = (left - left.mean(0)) * lengths
-            table[own, 1 : 1 + len(lengths)] = SPREAD * places / max(np.sqrt((places**2).sum(1).mean()), 0.1)
-    return Profiles(fields, table)
+        values, others = holds[:, own], holds[:, np.r_[: schema.offsets[field], own.stop : size]]
+        places, by_chance = _company(values, others, RANK), _company(values[shuffled], others, 8)
+        # Where values meet as if at random, profiles would only be more noise to fit.
+        if (places[:, :8] ** 2).sum() > 1.2 * (by_chance**2).sum():
+            fields.append(field)
+            counts = np.log(schema.fields[field].support[FIRST:])
+            table[own, 0] = COUNT * (counts - counts.mean()) / max(counts.std(), 0.5)
+            table[own, 1 : 1 + places.shape[1]] = SPREAD * places / max(np.sqrt((places**2).sum(1).mean()), 0.1)
+    return Profiles(fields, table) if fields else None
+
+
+def _company(values: Any, others: Any, rank: int) -> Floats:
+    """[values, rank at most], from sparse matrices of which rows hold each value, and each of other fields."""
+    from sklearn.preprocessing import normalize
+    from sklearn.utils.extmath import randomized_svd
+
+    meetings = (values.T @ others).sqrt()
+    # Meeting a value that everyone meets says little.
+    meetings = meetings * np.log1p(values.shape[1] / (1 + (meetings > 0).sum(0))).astype(np.float32)
+    left, lengths, _ = randomized_svd(normalize(meetings), rank, n_iter=2, random_state=0)
+    return np.asarray((left - left.mean(0)) * lengths)
 
 
 class Context(nn.Module):

@@ -15,7 +15,7 @@ from deepfm_core.data.prepare import Prepared
 from deepfm_core.data.split import SMALL
 from deepfm_core.errors import Cancelled, InputError
 from deepfm_core.metrics import auc, log_loss_influence, log_odds
-from deepfm_core.model.calibration import best_factor, cross_calibrated, stretch
+from deepfm_core.model.calibration import best_factor, cross_calibrated, shift_to, stretch
 from deepfm_core.model.context import profiles
 from deepfm_core.model.learner import Learner
 from deepfm_core.model.model import Check, Model
@@ -25,6 +25,7 @@ from deepfm_core.settings import Settings
 PATIENCE = 50  # Passes without progress that end the search, times the root of the steps in a pass.
 PROGRESS = 2e-4  # The least fall in validation loss that counts.
 EARLY = 8  # Passes in which the loss can turn fast, and so is checked half way as well.
+LEVELLED = 2**14  # Rows on which the mean probability is set, at most.
 PAUSE = 0.3  # Seconds between reports.
 LAST_PASSES = 4  # At most, where the last stage carries on from the best check.
 
@@ -59,6 +60,7 @@ def fit(
     best = run.search()
     trained = run.finish(best)
     stretch(trained, best.factor, run.centre)
+    run.level(trained)
     network.load_state_dict(trained.state_dict())
     logits = cross_calibrated(data.outcome[data.valid], best.logits, data.weight[data.valid], run.centre)
     if progress:
@@ -147,6 +149,20 @@ class _Run:
         if not all(parameter.sum().isfinite() for parameter in network.parameters()):
             raise self._diverged()
         return network
+
+    def level(self, network: Network) -> None:
+        """Make the mean probability the base rate, from which averaging and stretching both move it."""
+        data, seen = self.data, np.append(self.data.train, self.data.valid)
+        rate = float(np.average(data.outcome[seen], weights=data.weight[seen]))
+        if len(seen) > LEVELLED:
+            # Each outcome in proportion, and by weight, so that few rows stand for all.
+            seen = seen[np.argsort(data.outcome[seen], kind="stable")]
+            mass = data.weight[seen].cumsum(dtype=np.float64)
+            seen = seen[np.searchsorted(mass, (np.arange(LEVELLED) + 0.5) / LEVELLED * mass[-1])]
+            weight = np.ones(LEVELLED)
+        else:
+            weight = data.weight[seen]
+        network.bias.add_(shift_to(rate, Model(network).logits(data.rows[seen]), weight))
 
     def _begin(self, positions: Ints) -> Learner:
         learner = Learner(self.blank, self.data, self.settings, self.batch, self.rng, self.profiles)

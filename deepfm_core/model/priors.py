@@ -16,6 +16,7 @@ from deepfm_core.model.network import Network
 from deepfm_core.settings import Settings
 
 MILDEST, HARSHEST = 2 / 3, 1000  # How far the embedding penalty may move from where it starts, as factors.
+CROWDED = 25  # Fields, from which the embedding penalty starts higher.
 SAMPLE = 512  # Values per field that it is learned from.
 
 
@@ -30,7 +31,9 @@ class Priors:
         self.number = np.array([bool(field.points) for field in fields])[self.field]
         self.range = self.number & (row >= offsets[self.field] + FIRST)
         self.has_ranges = bool(self.range.any())
-        self.decay = network.embedding.new_full((len(fields), network.embedding.shape[1]), settings.embedding_penalty)
+        # Pairs grow as the square of the fields, and so does their room to fit noise.
+        start = settings.embedding_penalty * float(np.clip((len(fields) / CROWDED) ** 2, 1, HARSHEST))
+        self.decay = network.embedding.new_full((len(fields), network.embedding.shape[1]), start)
         self.counts = np.zeros(len(self.field), np.int64)
         self.averaging = [self.put(_averaging(field)) for field in fields]
 
