@@ -35,7 +35,7 @@ def shift_to(rate: float, logits: Floats, weight: Floats) -> float:
     """What to add to the logits for their probabilities to average `rate`."""
     shift = 0.0
     for halving in range(-2, 12):
-        shift -= float(np.sign(sigmoid(logits + shift) @ weight - rate * weight.sum())) / 2**halving
+        shift -= float(np.sign(((sigmoid(logits + shift) - rate) * weight).sum())) / 2**halving
     return shift
 
 

@@ -46,10 +46,10 @@ def profiles(data: Prepared) -> Profiles | None:
     for field in large:
         own = slice(schema.offsets[field] + FIRST, schema.offsets[field + 1])
         values, others = holds[:, own], holds[:, np.r_[: schema.offsets[field], own.stop : size]]
-        places, by_chance = _company(values, others, RANK), _company(values[shuffled], others, 8)
-        # Where values meet as if at random, profiles would only be more noise to fit.
-        if (places[:, :8] ** 2).sum() > 1.2 * (by_chance**2).sum():
+        as_is, by_chance = ((_company(some, others, 8) ** 2).sum() for some in (values, values[shuffled]))
+        if as_is > 1.2 * by_chance:  # Where values meet as if at random, profiles would only be more noise to fit.
             fields.append(field)
+            places = _company(values, others, RANK)
             counts = np.log(schema.fields[field].support[FIRST:])
             table[own, 0] = COUNT * (counts - counts.mean()) / max(counts.std(), 0.5)
             table[own, 1 : 1 + places.shape[1]] = SPREAD * places / max(np.sqrt((places**2).sum(1).mean()), 0.1)

@@ -22,7 +22,7 @@ from deepfm_core.model.model import Check, Model
 from deepfm_core.model.network import Network
 from deepfm_core.settings import Settings
 
-PATIENCE = 50  # Passes without progress that end the search, times the root of the steps in a pass.
+PATIENCE = 40  # Passes without progress that end the search, times the root of the steps in a pass.
 PROGRESS = 2e-4  # The least fall in validation loss that counts.
 EARLY = 8  # Passes in which the loss can turn fast, and so is checked half way as well.
 LEVELLED = 2**14  # Rows on which the mean probability is set, at most.

@@ -168,7 +168,7 @@ class Model:
         network, terms = self.network, np.empty((len(rows), len(TERMS)))
         # Pieces that fit the processor's cache are scored fastest.
         step = int(np.clip(2**19 // (rows.index.shape[1] * max(network.embedding.shape[1], 1)), 256, 4096))
-        tabulated = tabulate(network, min(len(rows), 2**13), step)  # Longer tables would not stay in the cache.
+        tabulated = tabulate(network, min(len(rows), 2**11), step)  # Longer tables would not stay in the cache.
         for start in range(0, len(rows), step):
             embedded = network.embed(rows[start : start + step])
             piece = network.terms(embedded, first_sums=tabulated.sums(embedded) if tabulated else None)
