@@ -35,6 +35,15 @@ class Prepared:
     held: Ints
     table: pd.DataFrame  # The cells behind `rows`.
 
+    @property
+    def seen(self) -> Ints:
+        """The rows that the finished model has learned from."""
+        return np.append(self.train, self.valid)
+
+    def rate(self, positions: Ints) -> float:
+        """The share of these rows that are positive, by weight."""
+        return float(np.average(self.outcome[positions], weights=self.weight[positions]))
+
     def for_kind(self, settings: Settings) -> "Prepared":
         """The same rows, with the fields that this kind reads, each entering the terms that it has."""
         kind, names = KINDS[settings.kind], list(self.schema.columns)

@@ -31,7 +31,7 @@ class Profiles:
 
 def profiles(data: Prepared) -> Profiles | None:
     """For each value of the large categories: how common it is, and which values of other fields it meets."""
-    schema, seen = data.schema, np.append(data.train, data.valid)
+    schema, seen = data.schema, data.seen
     large = [i for i, one in enumerate(schema.fields) if one.type == "category" and len(one.values) >= FEWEST_VALUES]
     if not large or len(seen) >= MOST_ROWS or len(schema.fields) < 2:
         return None

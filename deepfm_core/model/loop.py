@@ -87,7 +87,7 @@ class _Run:
         n = len(data.train)
         self.rows = n + len(data.valid)
         self.batch = settings.batch_size or min(int(np.clip(2 ** round(math.log2(n / 64)), 256, 2048)), n // 8 + 2)
-        self.centre = float(log_odds(np.average(data.outcome[data.train], weights=data.weight[data.train])))
+        self.centre = float(log_odds(data.rate(data.train)))
         blank.requires_grad_(False).bias.fill_(self.centre)
         self.profiles = profiles(data) if blank.embedding.numel() else None
         self.learner = self._begin(data.train)
@@ -128,10 +128,9 @@ class _Run:
     def finish(self, best: _Best) -> Network:
         """Learn from the validation rows too, with what is left of the epochs."""
         data, left = self.data, self.settings.epochs - self.epoch
-        everything = np.append(data.train, data.valid)
         if self.rows < SMALL and 1.25 < best.epoch <= left:
             # A few more passes would not give the new rows their due, and starting again is cheap.
-            self.learner, passes = self._begin(everything), best.epoch * len(data.train) / self.rows
+            self.learner, passes = self._begin(data.seen), best.epoch * len(data.train) / self.rows
         else:
             self.learner.go_back()
             self.learner.use(data.valid)
@@ -152,14 +151,14 @@ class _Run:
 
     def level(self, network: Network) -> None:
         """Make the mean probability the base rate, from which averaging and stretching both move it."""
-        data, seen = self.data, np.append(self.data.train, self.data.valid)
-        rate = float(np.average(data.outcome[seen], weights=data.weight[seen]))
+        data, seen = self.data, self.data.seen
+        rate = data.rate(seen)
         if len(seen) > LEVELLED:
             # Each outcome in proportion, and by weight, so that few rows stand for all.
             seen = seen[np.argsort(data.outcome[seen], kind="stable")]
             mass = data.weight[seen].cumsum(dtype=np.float64)
             seen = seen[np.searchsorted(mass, (np.arange(LEVELLED) + 0.5) / LEVELLED * mass[-1])]
-            weight = np.ones(LEVELLED)
+            weight: Floats = np.ones(LEVELLED)
         else:
             weight = data.weight[seen]
         network.bias.add_(shift_to(rate, Model(network).logits(data.rows[seen]), weight))

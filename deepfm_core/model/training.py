@@ -115,8 +115,7 @@ def train_prepared(
     network = _build(data, plan, settings, most_parameters)
     history, valid_logits = fit(network, data, settings, progress, cancel)
     model = Model(network, plan.target, words=Words.of(plan.target))
-    seen = np.append(data.train, data.valid)
-    rate = float(np.average(data.outcome[seen], weights=data.weight[seen]))
+    rate = data.rate(data.seen)
     validation = measure(data.outcome[data.valid], valid_logits, data.weight[data.valid], rate)
     held_out = None
     if len(data.held):
@@ -125,7 +124,7 @@ def train_prepared(
     left_out = {column.name: column.reason for column in plan.columns if not column.used}
     identifiers = tuple(column.name for column in plan.used if column.identifier)
     training = Training(
-        settings, data.split, len(seen), rate, history, validation, held_out,
+        settings, data.split, len(data.seen), rate, history, validation, held_out,
         left_out, tuple(plan.warnings()), identifiers,
     )  # fmt: skip
     return replace(model, training=training)
@@ -155,7 +154,7 @@ def _build(data: Prepared, plan: Plan, settings: Settings, most_parameters: int 
     network = Network(schema, architecture)
     if not crosses:
         return network
-    rows = data.rows[np.append(data.train, data.valid)]
+    rows = data.rows[data.seen]
     ids = [torch.as_tensor(rows.index[:, start]) for start in np.cumsum([0, *rows.widths[:-1]])]
     keys = torch.cat([network.cross_key(ids[a], ids[b]).unique() for a, b in crosses]).sort().values
     network = Network(schema, replace(architecture, cross_cells=len(keys)))
