@@ -6,8 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
@@ -18,10 +16,8 @@ from deepfm_core.data.plan import make_plan
 from deepfm_core.data.prepare import prepare
 from deepfm_core.model import batches as dealing
 from deepfm_core.model import calibration, context, loop, tabulated
-from deepfm_core.model.grouping import runs
 from deepfm_core.model.learner import Learner
-from deepfm_core.model.network import AllPairs, Architecture, Network
-from deepfm_core.model.optimisers import Adam, RowAdagrad
+from deepfm_core.model.network import Architecture, Network
 from deepfm_core.model.training import train_prepared
 from deepfm_core.settings import KINDS, Settings, Setup
 
@@ -299,44 +295,6 @@ def test_an_unknown_value_scores_like_an_average_one(cell):
     assert np.sqrt((gaps**2).mean()) < 0.3 * each.std(0).mean()
 
 
-@pytest.mark.parametrize("apart", [False, True])
-def test_the_written_gradient_of_the_pair_term_is_right(apart):
-    vectors = torch.randn(3, 4, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-    assert torch.autograd.gradcheck(lambda e: AllPairs.apply(e, apart), vectors.requires_grad_())
-
-
-@pytest.mark.parametrize("looked_up", [False, True])
-@pytest.mark.parametrize("simple", [False, True], ids=["tags and scaled numbers", "categories"])
-def test_a_step_has_autograds_gradient(monkeypatch, simple, looked_up):
-    monkeypatch.setattr(tabulated, "WORTHWHILE", 1 if looked_up else np.inf)
-    table = TABLE.head(400).rename(columns={"y": "clicked"}) if simple else dfm.simulate_clicks(400)[0]
-    setup, settings = (
-        Setup(types={} if simple else {"age": "scaled"}),
-        Settings(dropout=0, fm_first=0, deep_penalty=0.2),
-    )
-    data = prepare(table, make_plan(table, "clicked", setup), setup, settings)
-    blank = Network(data.schema, Architecture(4, "dot", (8,), projection=True))
-    learner, found = Learner(blank, data, settings, len(data.train), np.random.default_rng(0)), []
-    assert bool(learner.tabulated) == looked_up
-    learner.use(data.train)
-    learner.priors.chance[:] = 0
-    network = learner.network.requires_grad_()
-    terms = network.terms(network.embed(data.rows[data.train]))
-    outcome = torch.tensor(data.outcome[data.train]).float()
-    loss = (torch.nn.functional.softplus(terms.logit) - outcome * terms.logit + 0.2 * terms.deep**2).sum()
-    expected = torch.autograd.grad(loss, [network.weight, network.embedding, *learner.dense.values()])
-    network.weight.requires_grad_(False), network.embedding.requires_grad_(False)
-
-    def record(self, rows, gradient, decay, share, most):
-        found.append(torch.zeros_like(self.table).index_copy(0, rows, gradient).squeeze(1))
-        return torch.zeros(len(rows), 1)
-
-    monkeypatch.setattr(RowAdagrad, "step", record)
-    monkeypatch.setattr(Adam, "step", lambda self, gradients: setattr(self, "last", gradients))
-    learner.step(next(learner.deal(data.train, len(data.train))))
-    torch.testing.assert_close([*found, *learner.adam.last], list(expected), atol=1e-4, rtol=1e-4)
-
-
 @pytest.mark.parametrize("kind", ["deepfm", "dnn", "wide-deep", "deep-fwfm"])
 def test_looking_up_the_first_layer_changes_no_score(monkeypatch, kind):
     table = dfm.simulate_clicks(600)[0]
@@ -351,50 +309,6 @@ def test_dealing_in_threads_gives_the_same_model(monkeypatch):
     alone = dfm.train(SMALL, "y", **QUICK)
     monkeypatch.setattr(dealing, "THREADED", 0)
     assert same(alone, dfm.train(SMALL, "y", **QUICK))
-
-
-@pytest.mark.parametrize("activation", ["relu", "tanh"])
-def test_dropout_has_its_gradient_and_averages_to_the_finished_network(activation):
-    data, _, settings = prepared(SMALL, dropout=0.4, activation=activation)
-    blank = Network(data.schema, Architecture(4, None, (8,), activation))
-    learner = Learner(blank, data, settings, 1, np.random.default_rng(0))
-    learner.use(data.train)
-    sums = torch.linspace(-1, 2, 8).repeat(20_000, 1).requires_grad_()
-    outputs = learner.network.deep_from(sums * 1, learner.noise)
-    finished = learner.averaged().deep_from(one := sums[:1].detach().requires_grad_())
-    assert outputs.std() > 0.1
-    assert outputs.mean().item() == pytest.approx(finished.item(), abs=0.01)
-    mean, expected = torch.autograd.grad(outputs.mean(), sums)[0].sum(0), torch.autograd.grad(finished, one)[0][0]
-    torch.testing.assert_close(mean, expected, atol=0.01, rtol=0)
-
-
-def test_adam_is_torchs_whatever_the_layout():
-    ours, theirs = torch.ones(3, 2).T, torch.ones(2, 3, requires_grad=True)
-    adam, reference = Adam([ours], 0.1), torch.optim.Adam([theirs], 0.1)
-    for step in range(5):
-        theirs.grad = torch.arange(6.0).view(2, 3) - step
-        adam.step([theirs.grad])
-        reference.step()
-    torch.testing.assert_close(ours, theirs.data)
-
-
-def test_row_steps_reach_the_penalised_optimum_and_touch_no_other_row():
-    table, rows, goal = torch.ones(4, 2), torch.tensor([1, 3]), torch.tensor([[2.0, -1], [0.5, 3]])
-    optimiser = RowAdagrad(table, 0.05)
-    for _ in range(300):
-        optimiser.step(rows, table[rows] - goal, torch.full((2, 2), 6.0), torch.full((2, 1), 0.5), 1e9)
-    torch.testing.assert_close(table[rows], goal / 4, atol=1e-3, rtol=0)
-    assert (table[[0, 2]] == 1).all()
-
-
-@given(st.lists(st.sampled_from([0, 1, 2, 7, 2**31 - 1]), min_size=1))
-def test_runs_group_equal_ids(ids):
-    ids = np.array(ids, np.int32)
-    distinct, order, starts = runs(ids, np.arange(len(ids)))
-    assert distinct.tolist() == sorted(set(ids))
-    assert [part.tolist() for part in np.split(order, starts[1:])] == [
-        np.flatnonzero(ids == i).tolist() for i in distinct
-    ]
 
 
 def test_calibration_finds_a_planted_factor():

@@ -7,11 +7,13 @@ from torch.nn import functional as F
 
 from deepfm_core.data.keys import Ints
 from deepfm_core.data.prepare import Prepared
+from deepfm_core.model import products
 from deepfm_core.model.average import Average, copied
 from deepfm_core.model.batches import Batch, Dealer
 from deepfm_core.model.context import Context, Profiles
+from deepfm_core.model.gradients import Deep, Gradients, Shallow
 from deepfm_core.model.grouping import sum_rows
-from deepfm_core.model.network import Network, Terms
+from deepfm_core.model.network import Embedded, Network
 from deepfm_core.model.noise import TrainingNoise
 from deepfm_core.model.optimisers import Adam, RowAdagrad
 from deepfm_core.model.priors import Priors
@@ -44,12 +46,14 @@ class Learner:
         aids = [aid for aid in (self.noise, self.context) if aid]
         self.average, self.priors = Average(network, aids), Priors(network, settings)
         self.deal = Dealer(data, self.priors, rng).deal
-        self.tabulated = None if profiles else tabulate(network, batch, batch)  # It reads the tables alone.
+        tabulated = None if profiles else tabulate(network, batch, batch)  # It reads the tables alone.
+        self.shallow = Shallow(network, self.noise)
+        self.deep = Deep(network, self.noise, tabulated) if network.architecture.hidden else None
+        # Where autograd has no part, every operation can skip its bookkeeping.
+        self.mode = torch.inference_mode if self.shallow.plain and (not self.deep or self.deep.plain) else torch.no_grad
         named = [pair for module in (network, *aids) for pair in module.named_parameters()]
-        self.dense = {
-            name: p.requires_grad_() for name, p in named if name not in ("weight", "embedding") and p.numel()
-        }
-        self.adam = Adam(list(self.dense.values()), rate * float(np.clip(FULL_RATE / len(data.train), 0.25, 1)))
+        self.dense = [p for name, p in named if name not in network.TABLES and p.numel()]
+        self.adam = Adam(self.dense, rate * float(np.clip(FULL_RATE / len(data.train), 0.25, 1)))
         self.weights = RowAdagrad(network.weight.data[:, None], rate)
         self.vectors = RowAdagrad(network.embedding.data, rate)
         self.rows = 0
@@ -63,48 +67,44 @@ class Learner:
 
     def step(self, batch: Batch) -> float:
         """Learn from these rows. Returns their mean log loss."""
-        network, part = self.network, len(batch.positions) / self.rows
+        part = len(batch.positions) / self.rows
+        with self.mode():
+            loss = self._descend(batch, part)
+        self.passes += part
+        if self.passes - self._blended > 0.99 / BLENDS:
+            self._blend()
+        return loss
+
+    def _descend(self, batch: Batch, part: float) -> float:
+        network = self.network
         # Gradients stop at what was looked up: the tables' own would be as large as the tables.
         pooled = network.pool(batch.index, batch.value, self.data.rows.widths)
         if self.context:
             self.context.add_to(pooled)
-        inputs = [pooled.weights.requires_grad_(), pooled.vectors.requires_grad_(), *self.dense.values()]
-        sums = None
-        if self.tabulated:
-            self.tabulated.refresh()
-            inputs.append(sums := self.tabulated.sums(pooled).requires_grad_())
-        with torch.enable_grad():
-            loss, objective = self._judge(network.terms(network.weigh(pooled), self.noise, sums), batch)
-        by_weight, by_vector, *found = torch.autograd.grad(objective, inputs, materialize_grads=True)
-        dense = dict(zip(self.dense, found, strict=False))
-        if self.tabulated:
-            first = self.tabulated.gradients(batch, pooled.vectors, found[-1], by_vector)
-            dense["layer_weights.0"], dense["layer_biases.0"] = first
+        loss, found = self._judge(pooled, batch)
+        by_weight, by_vector = found[pooled.weights], found[pooled.vectors]
         if self.context:
-            dense["mix"] = self.context.gradient(pooled, by_weight, by_vector, part)
-        if "cross_weight" in dense:
-            dense["cross_weight"].add_(network.cross_weight.data, alpha=CROSS_PENALTY * part)
-        self.adam.step(list(dense.values()))
+            found[self.context.mix] = self.context.gradient(pooled, by_weight, by_vector, part)
+        if network.architecture.crosses:
+            found[network.cross_weight].add_(network.cross_weight, alpha=CROSS_PENALTY * part)
+        self.adam.step([found[parameter] for parameter in self.dense])
         self._step_tables(batch, by_weight, by_vector)
-        self.passes += part
-        if self.passes - self._blended > 0.99 / BLENDS:
-            self._blend()
         return loss.item()
 
-    def _judge(self, terms: Terms, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The mean log loss; and a number whose gradient is that of the summed loss, as each term is to see it."""
-        shallow, outcome, weight = terms.bias + terms.linear + terms.pairwise, batch.outcome, batch.weight
-        with torch.no_grad():
-            logit = shallow + terms.deep
-            loss = F.binary_cross_entropy_with_logits(logit, outcome, weight)
-            error = (logit.sigmoid() - outcome) * weight
-            errors = {shallow: error}
-            if terms.deep.requires_grad:
-                errors[terms.deep] = error.add(terms.deep, alpha=2 * self.settings.deep_penalty)
-                if self.network.architecture.pairs:
-                    errors[shallow] = error.lerp((shallow.sigmoid() - outcome) * weight, self.settings.fm_first)
-        # Handing the errors to autograd instead would make it import SymPy, which takes half a second.
-        return loss, torch.cat(list(errors)) @ torch.cat(list(errors.values()))
+    def _judge(self, pooled: Embedded, batch: Batch) -> tuple[Tensor, Gradients]:
+        """The mean log loss; and the gradients of the summed loss, as each branch is to see it."""
+        found: Gradients = {}
+        fm, back = self.shallow.forward(pooled)
+        deep, deep_back = self.deep.forward(pooled, batch) if self.deep else (0, None)
+        logit = fm + deep
+        error = (logit.sigmoid() - batch.outcome) * batch.weight
+        if deep_back and self.network.architecture.pairs:
+            back(error.lerp((fm.sigmoid() - batch.outcome) * batch.weight, self.settings.fm_first), found)
+        else:
+            back(error, found)
+        if deep_back:
+            deep_back(error.add(deep, alpha=2 * self.settings.deep_penalty), found)
+        return F.binary_cross_entropy_with_logits(logit, batch.outcome, batch.weight), found
 
     def _step_tables(self, batch: Batch, by_weight: Tensor, by_vector: Tensor) -> None:
         """The gradients are [n, m] and [n, m, D]; each table row gets the sum over the slots that read it."""
@@ -145,5 +145,6 @@ def _initialised(network: Network, rng: np.random.Generator) -> Network:
     for weight in network.layer_weights:
         bound = weight.shape[1] ** -0.5
         weight.uniform_(-bound, bound, generator=generator)
-        weight.data = weight.T.contiguous().T  # In this layout its gradient is the faster product.
+        if not products.ONEDNN:
+            weight.data = weight.T.contiguous().T  # In this layout MKL finds its gradient faster.
     return network

@@ -6,7 +6,7 @@ Shapes: n rows, m fields, k numbers per vector; D is k, or m·k where a value ha
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from deepfm_core.data.schema import Rows, Schema
 from deepfm_core.model.grouping import sum_rows, take_rows
+from deepfm_core.model.products import product
 
 ACTIVATE: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
@@ -59,17 +60,8 @@ class Terms(NamedTuple):
         return self.bias + self.linear + self.pairwise + self.deep
 
 
-class Noise(Protocol):
-    """What only training does to a forward pass. The network itself has no modes, so threads can share it."""
-
-    drops_fm: bool
-
-    def fm(self, parts: Tensor) -> Tensor: ...
-    def before_activation(self, layer: int, x: Tensor) -> Tensor: ...
-    def after_activation(self, x: Tensor) -> Tensor: ...
-
-
 class Network(nn.Module):
+    TABLES = ("weight", "embedding")  # The parameters with a row per value.
     in_linear: Tensor
     in_pairs: Tensor
     in_deep: Tensor
@@ -111,7 +103,7 @@ class Network(nn.Module):
         flat, shape = index.reshape(-1), (len(index), len(widths))
         if value is None:
             vectors = take_rows(self.embedding, flat).view(*shape, self.embedding.shape[1])
-            return Embedded(self.weight.take(index.long()), vectors, index)
+            return Embedded(self.weight.index_select(0, flat).view(shape), vectors, index)
         first = index.new_tensor([0, *itertools.accumulate(widths[:-1])])
         starts = (torch.arange(len(index), device=index.device)[:, None] * index.shape[1] + first).view(-1)
 
@@ -132,30 +124,36 @@ class Network(nn.Module):
             weights = weights * weights.new_zeros(m).index_fill(0, self.in_linear, 1)
         return pooled._replace(weights=weights if self.field_scale is None else weights * self.field_scale)
 
-    def terms(self, embedded: Embedded, noise: Noise | None = None, first_sums: Tensor | None = None) -> Terms:
+    def terms(self, embedded: Embedded, first_sums: Tensor | None = None) -> Terms:
         """`first_sums` are those of the DNN's first layer, if the caller has them already. They are used up."""
+        linear, pairwise = self.fm_terms(embedded)
+        if self.architecture.hidden and first_sums is None:
+            inputs = _among(self.mean_vectors(embedded.vectors), self.in_deep).flatten(1)
+            first_sums = product(inputs, self.layer_weights[0].T, self.layer_biases[0])
+        deep = torch.zeros_like(linear) if first_sums is None else self.deep_from(first_sums)
+        return Terms(self.bias.expand_as(linear), linear, pairwise, deep)
+
+    def fm_terms(self, embedded: Embedded, drop: Callable[[Tensor], Tensor] | None = None) -> tuple[Tensor, Tensor]:
+        """Linear and pairwise. `drop` is training's dropout, on each term's parts: the network itself has no modes."""
         weights, vectors, ids = embedded
-        linear = (noise.fm(weights) if noise else weights).sum(1)
-        pairwise = y_deep = torch.zeros_like(linear)
+        linear = (drop(weights) if drop else weights).sum(1)
+        pairwise = torch.zeros_like(linear)
         if self.architecture.pairs:
-            parts = self._pair_parts(vectors, apart=bool(noise and noise.drops_fm))
-            pairwise = (noise.fm(parts) if noise else parts).sum(1)
+            parts = self._pair_parts(vectors, apart=bool(drop))
+            pairwise = (drop(parts) if drop else parts).sum(1)
         if self.architecture.crosses:
             a, b = self.cross_fields.T
             pairwise = pairwise + self.crossed(ids[:, a], ids[:, b]).sum(1)
-        if self.architecture.hidden:
-            if first_sums is None:
-                inputs = _among(self.mean_vectors(vectors), self.in_deep).flatten(1)
-                first_sums = F.linear(inputs, self.layer_weights[0], self.layer_biases[0])
-            y_deep = self.deep_from(first_sums, noise)
-        return Terms(self.bias.expand_as(linear), linear, pairwise, y_deep)
+        return linear, pairwise
 
     def _pair_parts(self, vectors: Tensor, *, apart: bool) -> Tensor:
         """Parts that sum to the pair term: one per field, or for the plain FM, if `apart`, one per dimension."""
         if self.architecture.pairs != "dot":
             return self.products(vectors, vectors).sum(2) / 2
-        apart = apart or self.dimension_scale is not None
-        parts: Tensor = AllPairs.apply(_among(vectors, self.in_pairs), apart)  # type: ignore[no-untyped-call]
+        e = _among(vectors, self.in_pairs)
+        if not apart and self.dimension_scale is None:
+            return all_pairs(e, e.sum(1))[:, None]
+        parts = (e.sum(1).square() - (e * e).sum(1)) / 2
         return parts if self.dimension_scale is None else parts * self.dimension_scale
 
     def mean_vectors(self, vectors: Tensor) -> Tensor:
@@ -208,35 +206,19 @@ class Network(nn.Module):
         weight: Tensor = self.layer_weights[0].T.unflatten(0, (len(self.in_deep), -1))
         return weight.new_zeros(len(self.schema.fields), *weight.shape[1:]).index_copy(0, self.in_deep, weight)
 
-    def deep_from(self, x: Tensor, noise: Noise | None = None) -> Tensor:
+    def deep_from(self, x: Tensor) -> Tensor:
         """The DNN's output [...], from its first layer's sums [..., h], which it may overwrite."""
         name = self.architecture.activation
         for layer in range(1, len(self.layer_weights)):
-            x = noise.before_activation(layer - 1, x) if noise else x
-            x = ACTIVATE[name](x) if name != "relu" or (x.requires_grad and x.is_leaf) else x.relu_()
-            x = F.linear(noise.after_activation(x) if noise else x, self.layer_weights[layer], self.layer_biases[layer])
+            x = ACTIVATE[name](x) if name != "relu" or x.requires_grad else x.relu_()
+            x = product(x, self.layer_weights[layer].T, self.layer_biases[layer])
         return x.squeeze(-1)
 
 
-class AllPairs(torch.autograd.Function):
-    """The products of every pair of fields, summed in O(k·m): [n, m, k] to [n, 1], or if `apart` to [n, k].
-
-    The gradient is written out because autograd's own takes five passes over the vectors, and this takes one.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, e: Tensor, apart: bool) -> Tensor:
-        total = e.sum(1)
-        ctx.save_for_backward(e, total)
-        if apart:
-            return (total * total - (e * e).sum(1)) / 2
-        squares: Tensor = torch.linalg.vector_norm(e.flatten(1), dim=1, keepdim=True).square()  # Makes no copy of e.
-        return ((total * total).sum(1, keepdim=True) - squares) / 2
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        e, total = ctx.saved_tensors
-        return torch.addcmul((gradient * total)[:, None], gradient[:, None], e, value=-1), None
+def all_pairs(e: Tensor, total: Tensor) -> Tensor:
+    """[n]: the products of every pair of fields, summed in O(k·m), from vectors [n, m, k] and their total [n, k]."""
+    squares: Tensor = torch.linalg.vector_norm(e.flatten(1), dim=1).square()  # Makes no copy of e.
+    return ((total * total).sum(1) - squares) / 2
 
 
 def _among(vectors: Tensor, positions: Tensor) -> Tensor:

@@ -11,27 +11,22 @@ from deepfm_core.settings import Settings
 class TrainingNoise(nn.Module):
     def __init__(self, network: Network, settings: Settings, rng: np.random.Generator) -> None:
         super().__init__()
-        self.settings, self.rng, self.drops_fm = settings, rng, settings.fm_dropout > 0
+        self.settings, self.rng = settings, rng
         widths = network.architecture.hidden if settings.batch_norm else ()
         self.norms = nn.ModuleList(nn.BatchNorm1d(width) for width in widths)
         self._masks: dict[float, Tensor] = {}
 
     def fm(self, parts: Tensor) -> Tensor:
         share = self.settings.fm_dropout
-        return parts * (self._mask(parts, share) / (1 - share)) if share else parts
+        return parts * (self._mask(parts, share) / (1 - share))
 
-    def before_activation(self, layer: int, x: Tensor) -> Tensor:
+    def normalised(self, layer: int, x: Tensor) -> Tensor:
         # One row has no spread to normalise by, and is used as it would be when scored.
         return self.norms[layer].train(len(x) > 1)(x) if self.norms else x
 
-    def after_activation(self, x: Tensor) -> Tensor:
-        """The units that are kept are not scaled up: `fold_into` scales the next layer down instead."""
-        if not (share := self.settings.dropout):
-            return x
-        if self.settings.activation != "relu":
-            return x * self._mask(x, share)
-        x.data.mul_(self._mask(x, share))  # ReLU's gradient is read off its output, so it follows at no cost.
-        return x
+    def kept(self, x: Tensor) -> Tensor | float:
+        """1 for the DNN's units that are kept. They are not scaled up: `fold_into` scales the next layer down."""
+        return self._mask(x, self.settings.dropout) if self.settings.dropout else 1.0
 
     def _mask(self, x: Tensor, share: float) -> Tensor:
         # Drawing a mask costs as much as the layer itself, so each is a random stretch of one long mask.

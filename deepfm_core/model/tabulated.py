@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from deepfm_core.model import products
 from deepfm_core.model.batches import Batch
 from deepfm_core.model.grouping import sum_rows
 from deepfm_core.model.network import Embedded, Network
@@ -24,6 +25,8 @@ def tabulate(network: Network, rows: int, batch: int) -> "Tabulated | None":
     if not (shape.hidden and network.bias.is_cpu) or network.partners > 1 or len(network.in_deep) < len(fields):
         return None
     few = [i for i, one in enumerate(fields) if one.type in ("category", "number") and one.size * REPEATS <= rows]
+    if products.ONEDNN and len(few) < len(fields) * 2 / 3:  # One whole product is then the faster.
+        return None
     saved = len(few) * min(rows, batch) * shape.embedding_size * shape.hidden[0]
     return Tabulated(network, few) if saved >= WORTHWHILE else None
 
