@@ -3,12 +3,19 @@
 Torch's default, MKL, leaves AVX-512 unused on AMD's processors. oneDNN uses it, and is then twice as fast.
 """
 
+import os
+
 import torch
 from torch import Tensor
 
 _CPU = torch.cpu.get_capabilities()
 ONEDNN = torch.backends.mkldnn.is_available() and "AMD" in _CPU.get("cpu_name", "") and _CPU.get("avx512_f", False)
 LARGE = 2**22  # Multiplications, from which oneDNN makes up for its slower start.
+
+if ONEDNN:
+    # It and torch each keep 0.7 MB for every shape of matrix, and by default for 1,024 shapes.
+    for _name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(_name, "32")
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
