@@ -27,6 +27,7 @@ from deepfm_core.data.formats import Format, Limits
 from deepfm_core.data.parquet import read_parquet
 from deepfm_core.data.records import is_json, is_libsvm, read_json, read_libsvm
 from deepfm_core.data.source import Source, fold
+from deepfm_core.data.threads import per_column
 from deepfm_core.data.workbooks import read_workbook
 from deepfm_core.errors import InputError
 from deepfm_core.options import share_out
@@ -58,8 +59,7 @@ def read_table(
         large = survey.rows >= LARGE
         pieces: dict[str, list[pa.Array]] = {name: [] for name in readings}
         for batch in survey.batches():
-            for name, values in batch.items():
-                typed = survey.columns[name].convert(values, readings[name])
+            for name, typed in survey.convert(batch, readings).items():
                 pieces[name].append(narrow(typed) if large else typed)
         columns = {}
         for name, column in survey.columns.items():
@@ -87,7 +87,7 @@ def read_chunks(
         readings = {name: survey.settle(name) for name in survey.columns if wanted is None or fold(name) in wanted}
         for batch in survey.batches():
             cells = _frame({name: survey.columns[name].as_written(batch[name]) for name in batch}, survey)
-            typed = {name: join([survey.columns[name].convert(batch[name], readings[name])]) for name in readings}
+            typed = {name: join([values]) for name, values in survey.convert(batch, readings).items()}
             yield Chunk(cells, _frame(typed, survey).reindex(cells.index))
 
 
@@ -185,6 +185,11 @@ class _Survey:
             if len(batch):
                 absent = pa.nulls(len(batch), pa.string())
                 yield {name: given.get(name, absent) for name in self.columns}
+
+    def convert(self, batch: dict[str, pa.Array], readings: dict[str, str]) -> dict[str, pa.Array]:
+        rows = len(next(iter(batch.values())))
+        typed = per_column(lambda name: self.columns[name].convert(batch[name], readings[name]), readings, rows)
+        return dict(zip(readings, typed, strict=True))
 
 
 def _frame(columns: dict[str, pd.Series], survey: _Survey) -> pd.DataFrame:

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepfm_core.data.spellings import matches
+from deepfm_core.data.threads import per_column
 from deepfm_core.errors import InputError
 
 AnyPath = str | os.PathLike[str]
@@ -64,7 +65,8 @@ def write_csv(frames: Iterable[pd.DataFrame], file: BinaryIO, *, separator: str 
             names = _cells(pd.Series([str(name) for name in frame.columns], dtype="str"))
             file.write((separator.join(names.to_pylist()) + "\n").encode("utf-8-sig" if bom else "utf-8"))
         for start in range(0, len(frame), _ROWS):
-            cells = [_cells(column) for _, column in frame.iloc[start : start + _ROWS].items()]
+            rows = frame.iloc[start : start + _ROWS]
+            cells = per_column(_cells, [column for _, column in rows.items()], len(rows))
             lines = pc.binary_join_element_wise(*cells, _large(separator))
             block = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), _large("\n"))
             file.write(block[0].as_buffer())

@@ -163,6 +163,7 @@ class Model:
     def encode(self, table: pd.DataFrame | Rows) -> Rows:
         return table if isinstance(table, Rows) else self.schema.encode(table)
 
+    @torch.inference_mode()
     def terms(self, rows: Rows) -> Floats:
         """[n, 4]: bias, linear, pairwise and deep, in log-odds."""
         network, terms = self.network, np.empty((len(rows), len(TERMS)))
