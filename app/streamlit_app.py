@@ -5,6 +5,8 @@ from pathlib import Path
 import streamlit as st
 from explorer.pages import PAGES, loading, offered, path_of
 
+from deepfm_core.startup import preload
+
 # A Material icon in the tab would be fetched from Google.
 icon, logo = (str(Path(__file__).with_name(name)) for name in ("icon.svg", "logo.svg"))
 st.set_page_config("DeepFM Explorer", icon, layout="wide", initial_sidebar_state=250)
@@ -23,5 +25,6 @@ page = st.navigation(
     ]
 )
 with loading():
+    preload("explorer.shell")
     from explorer import shell
 shell.run(page)

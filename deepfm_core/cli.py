@@ -10,6 +10,7 @@ from typing import Any
 from deepfm_core.data.formats import Format
 from deepfm_core.errors import InputError
 from deepfm_core.settings import COMPARED, KINDS, Settings, Setup
+from deepfm_core.startup import preload
 
 _PAIRS = {"types": ("=", "COLUMN=TYPE"), "crosses": (":", "FIELD:FIELD")}
 
@@ -17,6 +18,9 @@ _PAIRS = {"types": ("=", "COLUMN=TYPE"), "crosses": (":", "FIELD:FIELD")}
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
+        preload("deepfm_core.commands")
+        if options.command not in ("columns", "app"):
+            preload("torch")
         from deepfm_core import commands
 
         getattr(commands, options.command)(options)
