@@ -8,6 +8,7 @@ from tables import shop, trained
 
 import deepfm_core as dfm
 from deepfm_core.cli import main
+from deepfm_core.data import threads
 
 
 @pytest.fixture
@@ -44,6 +45,18 @@ def test_score_keeps_rows_order_and_cells(run):
         trained().score(table)["probability"].tolist()
     )
     assert '"plan": unseen or too rare to learn in 50.00% of rows' in err
+
+
+def test_columns_in_threads_are_read_and_written_alike(run, monkeypatch):
+    table, scored = dfm.read_table("shop.csv"), run("score shop.deepfm shop.csv")
+    monkeypatch.setattr(threads, "FEWEST", 0)
+    pd.testing.assert_frame_equal(dfm.read_table("shop.csv"), table)
+    assert run("score shop.deepfm shop.csv") == scored
+
+
+def test_the_garbage_collector_is_on_again_after_the_imports():
+    script = "import gc; from deepfm_core.cli import main; main(['score', 'no', 'no']); print(gc.isenabled())"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "True\n"
 
 
 def test_columns_and_compare(run):

@@ -1,5 +1,9 @@
 """The parts of one training step, against autograd and torch's own optimisers."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -174,3 +178,18 @@ def test_runs_group_equal_ids(ids):
     assert [part.tolist() for part in np.split(order, starts[1:])] == [
         np.flatnonzero(ids == i).tolist() for i in distinct
     ]
+
+
+@pytest.mark.skipif(not (products.ONEDNN and sys.platform == "linux"), reason="oneDNN is not in use")
+def test_products_of_many_shapes_do_not_pile_up_in_memory():
+    script = """
+import os, torch
+from deepfm_core.model.products import product
+left, right = torch.ones(1000, 320), torch.ones(320, 128)
+for rows in range(500, 1000):
+    product(left[:rows], right)
+    print(int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE"))
+"""
+    plain = {name: value for name, value in os.environ.items() if "CACHE_CAPACITY" not in name}
+    held = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True, env=plain).stdout.split()
+    assert int(held[-1]) - int(held[100]) < 50e6  # Kept for every shape, it is 270 MB.

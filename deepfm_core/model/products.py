@@ -8,27 +8,33 @@ import os
 import torch
 from torch import Tensor
 
-_CPU = torch.cpu.get_capabilities()
-ONEDNN = torch.backends.mkldnn.is_available() and "AMD" in _CPU.get("cpu_name", "") and _CPU.get("avx512_f", False)
+ONEDNN = (
+    torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and "AMD" in torch.cpu.get_capabilities()["cpu_name"]
+    and torch.backends.mkldnn.is_available()
+)
 LARGE = 2**22  # Multiplications, from which oneDNN makes up for its slower start.
 
 if ONEDNN:
     # It and torch each keep 0.7 MB for every shape of matrix, and by default for 1,024 shapes.
-    for _name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(_name, "32")
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
     """`left @ right + bias`, then ReLU if asked."""
     if _suits_onednn(left, right):
+        if not left.is_contiguous():
+            left = left[None].contiguous()[0]  # With only two dimensions, torch transposes on one core.
         fused = torch.ops.mkldnn._linear_pointwise.default
-        result: Tensor = fused(left.contiguous(), right.T, bias, "relu" if relu else "none", [], "")
+        result: Tensor = fused(left, right.T, bias, "relu" if relu else "none", [], "")
         return result
     result = torch.nn.functional.linear(left, right.T, bias)
     return result.relu_() if relu else result
 
 
 def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
+    """`total += left @ right`."""
     if _suits_onednn(left, right):
         total.add_(product(left, right))
     else:
@@ -37,5 +43,5 @@ def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
 
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     large = right.shape[1] > 1 and left.numel() * right.shape[1] >= LARGE
-    traced = torch.is_grad_enabled() and (left.requires_grad or right.requires_grad)  # It has no gradient.
+    traced = torch.is_grad_enabled() and (left.requires_grad or right.requires_grad)  # Autograd cannot follow it.
     return ONEDNN and large and left.is_cpu and not traced
