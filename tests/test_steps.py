@@ -136,9 +136,14 @@ def test_products_are_numpys_in_either_layout(library, rows, relu):
         np.testing.assert_allclose(products.product(*given, relu=relu), expected, atol=1e-5)
 
 
-def test_a_product_keeps_its_gradient_for_attribution(library):
-    left, right = torch.ones(3, 2, requires_grad=True), torch.arange(8.0).view(2, 4)
-    assert torch.autograd.grad(products.product(left, right).sum(), left)[0].tolist() == [[6, 22]] * 3
+def test_a_layer_is_torchs_under_autograd_in_double_precision_and_under_autocast(library):
+    x, weight, bias = torch.ones(products.ROUND, 2), torch.arange(8.0).view(4, 2), torch.ones(4)
+    expected = F.linear(x, weight, bias)
+    assert products.layer(x, weight, bias).equal(expected)
+    assert products.layer(x.double(), weight.double(), bias.double()).equal(expected.double())
+    with torch.autocast("cpu"):
+        assert products.layer(x.bfloat16(), weight, bias).equal(expected.bfloat16())
+    assert torch.autograd.grad(products.layer(x.requires_grad_(), weight, bias).sum(), x)[0][0].tolist() == [12, 16]
 
 
 def test_training_repeats_exactly_with_either_library(library):
@@ -181,13 +186,20 @@ def test_runs_group_equal_ids(ids):
 
 
 @pytest.mark.skipif(not (products.ONEDNN and sys.platform == "linux"), reason="oneDNN is not in use")
-def test_products_of_many_shapes_do_not_pile_up_in_memory():
-    script = """
+@pytest.mark.parametrize(
+    ("before", "call"),
+    [("", "product(x, weight.T)"), ("torch.nn.Conv2d(8, 8, 3)(torch.ones(4, 8, 32, 32))", "layer(x, weight, None)")],
+    ids=["training", "scoring after other work has started oneDNN"],
+)
+def test_products_of_many_shapes_do_not_pile_up_in_memory(before, call):
+    script = f"""
 import os, torch
-from deepfm_core.model.products import product
-left, right = torch.ones(1000, 320), torch.ones(320, 128)
+{before}
+from deepfm_core.model.products import layer, product
+weight = torch.ones(128, 320)
 for rows in range(500, 1000):
-    product(left[:rows], right)
+    x = torch.ones(rows, 320)
+    {call}
     print(int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE"))
 """
     plain = {name: value for name, value in os.environ.items() if "CACHE_CAPACITY" not in name}

@@ -17,6 +17,7 @@ from deepfm_core.data.target import Target, fit_target
 from deepfm_core.errors import NO_SKILL, DataWarning, InputError
 from deepfm_core.metrics import sigmoid
 from deepfm_core.model.network import Network
+from deepfm_core.model.products import ROUND
 from deepfm_core.model.tabulated import tabulate
 from deepfm_core.settings import Settings, Setup
 
@@ -168,7 +169,7 @@ class Model:
         """[n, 4]: bias, linear, pairwise and deep, in log-odds."""
         network, terms = self.network, np.empty((len(rows), len(TERMS)))
         # Pieces that fit the processor's cache are scored fastest.
-        step = int(np.clip(2**19 // (rows.index.shape[1] * max(network.embedding.shape[1], 1)), 256, 4096))
+        step = ROUND * int(np.clip(2**19 // ROUND // (rows.index.shape[1] * max(network.embedding.shape[1], 1)), 1, 16))
         tabulated = tabulate(network, min(len(rows), 2**11), step)  # Longer tables would not stay in the cache.
         for start in range(0, len(rows), step):
             embedded = network.embed(rows[start : start + step])

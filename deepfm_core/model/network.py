@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from deepfm_core.data.schema import Rows, Schema
 from deepfm_core.model.grouping import sum_rows, take_rows
-from deepfm_core.model.products import product
+from deepfm_core.model.products import layer
 
 ACTIVATE: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
@@ -129,7 +129,7 @@ class Network(nn.Module):
         linear, pairwise = self.fm_terms(embedded)
         if self.architecture.hidden and first_sums is None:
             inputs = _among(self.mean_vectors(embedded.vectors), self.in_deep).flatten(1)
-            first_sums = product(inputs, self.layer_weights[0].T, self.layer_biases[0])
+            first_sums = layer(inputs, self.layer_weights[0], self.layer_biases[0])
         deep = torch.zeros_like(linear) if first_sums is None else self.deep_from(first_sums)
         return Terms(self.bias.expand_as(linear), linear, pairwise, deep)
 
@@ -209,9 +209,9 @@ class Network(nn.Module):
     def deep_from(self, x: Tensor) -> Tensor:
         """The DNN's output [...], from its first layer's sums [..., h], which it may overwrite."""
         name = self.architecture.activation
-        for layer in range(1, len(self.layer_weights)):
+        for i in range(1, len(self.layer_weights)):
             x = ACTIVATE[name](x) if name != "relu" or x.requires_grad else x.relu_()
-            x = product(x, self.layer_weights[layer].T, self.layer_biases[layer])
+            x = layer(x, self.layer_weights[i], self.layer_biases[i])
         return x.squeeze(-1)
 
 

@@ -7,6 +7,7 @@ import os
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 ONEDNN = (
     torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -14,6 +15,7 @@ ONEDNN = (
     and torch.backends.mkldnn.is_available()
 )
 LARGE = 2**22  # Multiplications, from which oneDNN makes up for its slower start.
+ROUND = 256  # Rows.
 
 if ONEDNN:
     # It and torch each keep 0.7 MB for every shape of matrix, and by default for 1,024 shapes.
@@ -21,15 +23,21 @@ if ONEDNN:
     os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
 
 
+def layer(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """As `F.linear`, outside training. Rows come in any number there, so only round numbers get a shape of oneDNN's."""
+    plain = x.dtype == weight.dtype == torch.float32 and not (x.requires_grad or weight.requires_grad)
+    return product(x, weight.T, bias) if plain and x.shape[:-1].numel() % ROUND == 0 else F.linear(x, weight, bias)
+
+
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
-    """`left @ right + bias`, then ReLU if asked."""
+    """`left @ right + bias`, then ReLU if asked. For float32, outside autograd."""
     if _suits_onednn(left, right):
         if not left.is_contiguous():
             left = left[None].contiguous()[0]  # With only two dimensions, torch transposes on one core.
         fused = torch.ops.mkldnn._linear_pointwise.default
         result: Tensor = fused(left, right.T, bias, "relu" if relu else "none", [], "")
         return result
-    result = torch.nn.functional.linear(left, right.T, bias)
+    result = F.linear(left, right.T, bias)
     return result.relu_() if relu else result
 
 
@@ -42,6 +50,4 @@ def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
 
 
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
-    large = right.shape[1] > 1 and left.numel() * right.shape[1] >= LARGE
-    traced = torch.is_grad_enabled() and (left.requires_grad or right.requires_grad)  # Autograd cannot follow it.
-    return ONEDNN and large and left.is_cpu and not traced
+    return ONEDNN and left.is_cpu and right.shape[1] > 1 and left.numel() * right.shape[1] >= LARGE
