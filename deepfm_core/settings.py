@@ -86,7 +86,7 @@ class Settings:
     linear_penalty: float = option(1.0, "Pull of first-order weights towards zero.", within=(0, 1e6))
     smoothing: float = option(30.0, "Pull of neighbouring bins towards each other.", within=(0, 1e6))
     deep_penalty: float = option(0.01, "Cost of the DNN's output: keeps it small.", within=(0, 100))
-    fm_first: float = option(0.5, "How far the FM learns as if alone: keeps pairs in the FM.", within=(0, 1))
+    fm_first: float = option(0.8, "How far the FM learns as if alone: keeps pairs in the FM.", within=(0, 1))
     bins: int = option(32, "Ranges that a number is cut into; more where the outcome jumps.", within=(2, 1024))
     min_count: int = option(2, 'Values in fewer rows than this count as "other".', within=(1, 10**9))
     epochs: int = option(100, "Most passes over the rows; training stops early.", within=(1, 1000))

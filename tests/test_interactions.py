@@ -27,16 +27,7 @@ def test_default_training_ranks_the_planted_pairs_first(seed):
     assert set(zip(strongest["field_a"], strongest["field_b"], strict=True)) == set(truth.pairs)
 
 
-@pytest.mark.parametrize(
-    ("view", "most"),
-    [
-        ("centred", 0.50),
-        ("whole", 0.32),  # Guards what is reached.
-        pytest.param(
-            "whole", 0.30, marks=pytest.mark.xfail(reason="On the edge: see docs/benchmarks.md.", strict=False)
-        ),
-    ],
-)
+@pytest.mark.parametrize(("view", "most"), [("centred", 0.50), ("whole", 0.30)])
 def test_default_training_recovers_the_planted_tables(view, most):
     assert np.mean([error(*planted(seed), view) for seed in range(5)]) <= most
 
