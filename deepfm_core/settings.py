@@ -79,7 +79,7 @@ class Settings:
     hidden: tuple[int, ...] = option((128, 64), "Widths of the DNN's layers.", within=(1, 4096))
     activation: str = option("relu", "The DNN's activation.", choices=ACTIVATIONS)
     batch_norm: bool = option(False, "Normalise each hidden layer over the batch.")
-    dropout: float = option(0.15, "Share of the DNN's units dropped in each step.", within=(0, 0.9))
+    dropout: float = option(0.1, "Share of the DNN's units dropped in each step.", within=(0, 0.9))
     fm_dropout: float = option(0.0, "Share of the FM's terms dropped in each step.", within=(0, 0.9))
     projection: bool = option(False, "Learn a weight per field and per embedding dimension in the FM.")
     embedding_penalty: float = option(1.5, "Pull of embeddings towards zero; adapts from here.", within=(0, 1e6))

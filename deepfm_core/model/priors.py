@@ -15,7 +15,7 @@ from deepfm_core.data.keys import Floats, Ints
 from deepfm_core.model.network import Network
 from deepfm_core.settings import Settings
 
-MILDEST, HARSHEST = 2 / 3, 1000  # How far the embedding penalty may move from where it starts, as factors.
+MILDEST, HARSHEST = 2 / 3, 200  # How far the embedding penalty may move from where it starts, as factors.
 CROWDED = 25  # Fields, from which the embedding penalty starts higher.
 SAMPLE = 512  # Values per field that it is learned from.
 
