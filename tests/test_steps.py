@@ -154,6 +154,7 @@ def test_training_repeats_exactly_with_either_library(library):
 def test_rows_of_a_large_table_are_taken_as_by_indexing():
     table, rows = torch.arange(2.0**16).view(-1, 2), torch.tensor([2**15 - 1, 0, 7, 7], dtype=torch.int32)
     assert take_rows(table, rows).equal(table[rows])
+    assert take_rows(table[:, :0], rows).shape == (4, 0)  # Kind lr has no vectors.
 
 
 def test_adam_is_torchs_whatever_the_layout():

@@ -38,8 +38,7 @@ def take_rows(table: Tensor, rows: Tensor) -> Tensor:
         return table[:, 0].index_select(0, rows)[:, None]
     if len(table) < 2**14:
         return table.index_select(0, rows)
-    bounds = torch.arange(len(rows) + 1, dtype=rows.dtype, device=rows.device)
-    return F.embedding_bag(rows, table, bounds, mode="sum", include_last_offset=True)
+    return sum_rows(table, rows, torch.arange(len(rows), dtype=rows.dtype, device=rows.device))
 
 
 def sum_rows(table: Tensor, rows: Tensor, starts: Tensor, factors: Tensor | None = None) -> Tensor:
